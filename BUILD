@@ -7,6 +7,7 @@ cc_library(
     deps = [
         "//alloc:api",
         "//ops:api",
+        "//profiler:api",
         "//runtime:api",
     ],
 )
@@ -20,6 +21,7 @@ tenon_library(
         ":api",
         "//alloc",
         "//ops",
+        "//profiler",
         "//runtime",
     ],
     alwayslink = True,

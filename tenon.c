@@ -3,6 +3,7 @@
 
 #include "alloc/allocator.h"
 #include "ops/builtin.h"
+#include "profiler/profiler.h"
 #include "runtime/runtime.h"
 
 const char *tenon_version(void) { return TENON_VERSION; }
@@ -10,6 +11,8 @@ const char *tenon_version(void) { return TENON_VERSION; }
 tenon_status tenon_runtime_create(const tenon_runtime_options *options, tenon_runtime **out) {
   static const tn_wiring wiring = {.gpu_driver = &tn_cuda_driver,
                                    .allocator = &tn_caching_allocator,
+                                   .profiler = &tn_request_profiler,
+                                   .tracer = &tn_cupti_tracer,
                                    .ops = tn_builtin_ops,
                                    .copy_op = &tn_copy_op};
   return tn_runtime_create(&wiring, options, out);

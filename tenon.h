@@ -3,10 +3,12 @@
 #define TENON_TENON_H_
 
 #include "tenon/dlpack.h"
+#include "tenon/graph.h"
 #include "tenon/kernel.h"
 #include "tenon/memory.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
+#include "tenon/profiler.h"
 #include "tenon/request.h"
 #include "tenon/runtime.h"
 #include "tenon/status.h"

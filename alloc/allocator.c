@@ -59,8 +59,9 @@ static tenon_status poison_fresh(const tn_arena *arena, const tn_block *block) {
     memset(tn_block_start(block), TENON_POISON_FRESH, block->size);
     return TENON_OK;
   }
-  return TN_DRIVER_CALL(config->target, memory->fill(tn_block_start(block), TENON_POISON_FRESH,
-                                                     block->size, arena->timeline->stream));
+  void *stream = arena->held ? arena->capture_stream : arena->timeline->stream;
+  return TN_DRIVER_CALL(
+      config->target, memory->fill(tn_block_start(block), TENON_POISON_FRESH, block->size, stream));
 }
 
 static void free_cached(tenon_storage *storage) {
@@ -91,6 +92,9 @@ static inline tn_block *take_cached(tn_arena *arena, size_t bytes, size_t size) 
 static tenon_status allocate(tn_arena *arena, size_t bytes, tenon_storage **out) {
   // The CPU's cache is jemalloc itself.
   const bool direct = !arena->timeline || !tn_arena_is_caching(arena);
+  if (direct && arena->held && !tn_arena_is_caching(arena)) {
+    return TENON_FAIL(TENON_INVALID_STATE, "an uncached allocation cannot be captured in a graph");
+  }
   const size_t size = direct ? bytes : tn_round_up(bytes ? bytes : 1, TN_GRANULE);
   tn_block *block = direct ? NULL : take_cached(arena, bytes, size);
   if (!block) TENON_TRY(tn_refill(arena, bytes, size, direct, &block));
@@ -118,5 +122,7 @@ const tn_allocator tn_caching_allocator = {
     .create_arena = tn_arena_create,
     .begin = tn_arena_begin,
     .end = tn_arena_end,
+    .hold = tn_arena_hold,
+    .usage = tn_arena_measure,
     .allocate = allocate,
 };

@@ -56,11 +56,26 @@ void tn_arena_end(tn_arena *arena) {
   tn_arena_lock(arena);
   const bool was_used = arena->request.allocations > 0 || arena->bins.bytes > 0;
   tn_arena_unlock(arena);
-  if (!was_used) return;
+  if (!was_used && !arena->held) return;
   pthread_mutex_lock(&arena->heap->lock);
+  arena->held = false;
   flush(arena, passed_for(arena));
   tn_withdraw_allowance(arena);
   pthread_mutex_unlock(&arena->heap->lock);
+}
+
+void tn_arena_hold(tn_arena *arena, void *stream) {
+  pthread_mutex_lock(&arena->heap->lock);
+  arena->held = true;
+  arena->capture_stream = stream;
+  pthread_mutex_unlock(&arena->heap->lock);
+}
+
+tn_arena_usage tn_arena_measure(tn_arena *arena) {
+  tn_arena_lock(arena);
+  const tn_arena_usage usage = {arena->request.live, arena->total[TN_LIVE]};
+  tn_arena_unlock(arena);
+  return usage;
 }
 
 // Busy requests that took each other's working sets would never get back onto the fast path.
@@ -76,6 +91,7 @@ static bool holds_working_set(tn_arena *arena) {
 bool tn_heap_gather(tn_heap *heap, tn_effort effort, uint64_t stamp) {
   bool held_up = false;
   for (tn_arena *arena = heap->arenas; arena; arena = arena->next) {
+    if (arena->held) continue;
     uint64_t passed = passed_for(arena);
     if (effort < TN_TAKE_EVERYTHING && passed != UINT64_MAX && holds_working_set(arena)) continue;
     if (!flush(arena, passed) || passed == UINT64_MAX) continue;
@@ -90,6 +106,15 @@ bool tn_heap_gather(tn_heap *heap, tn_effort effort, uint64_t stamp) {
 
 tenon_status tn_heap_trim(tn_heap *heap) {
   return heap->backing ? heap->backing->trim(heap) : TENON_OK;
+}
+
+tenon_status tn_heap_empty(tn_heap *heap) {
+  tn_collect_all_timelines(false);
+  pthread_mutex_lock(&heap->lock);
+  tn_heap_gather(heap, TN_TAKE_EVERYTHING, 0);
+  const tenon_status status = tn_heap_trim(heap);
+  pthread_mutex_unlock(&heap->lock);
+  return status;
 }
 
 static void destroy(tn_heap *heap) {

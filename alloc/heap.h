@@ -18,6 +18,9 @@ struct tn_arena {
   bool caching;
   size_t budget;
   tn_arena *next;
+  // Changed under the heap's lock, by the thread that allocates.
+  bool held;
+  void *capture_stream;
 
   atomic_bool locked;  // Guards the rest.
   bool closed;
@@ -77,6 +80,8 @@ void tn_heap_release(tn_heap *heap);
 tenon_status tn_arena_create(tn_heap *heap, tn_timeline *timeline, tn_arena **out);
 void tn_arena_begin(tn_arena *arena, size_t budget, bool caching);
 void tn_arena_end(tn_arena *arena);
+void tn_arena_hold(tn_arena *arena, void *stream);
+tn_arena_usage tn_arena_measure(tn_arena *arena);
 
 typedef enum tn_effort {
   // These two leave a busy request its small working set.
@@ -90,7 +95,10 @@ typedef enum tn_effort {
 // whether memory freed at or before `stamp` is still held up in one.
 bool tn_heap_gather(tn_heap *heap, tn_effort effort, uint64_t stamp);
 
-// Gives the driver all that can be given. Needs the heap's lock.
+// Gives the driver all of the pool that can be given. Needs the heap's lock.
 tenon_status tn_heap_trim(tn_heap *heap);
+
+// The same, after gathering all that no queued work uses. Takes the lock itself.
+tenon_status tn_heap_empty(tn_heap *heap);
 
 #endif  // TENON_ALLOC_HEAP_H_

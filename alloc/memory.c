@@ -32,21 +32,12 @@ tenon_status tenon_request_memory_stats(const tenon_request *request, tenon_requ
   return tn_write_struct("tenon_request_stats", &known, sizeof known, stats);
 }
 
-static tenon_status trim(tn_heap *heap) {
-  if (!heap) return TENON_OK;
-  pthread_mutex_lock(&heap->lock);
-  tn_heap_gather(heap, TN_TAKE_EVERYTHING, 0);
-  const tenon_status status = tn_heap_trim(heap);
-  pthread_mutex_unlock(&heap->lock);
-  return status;
-}
-
 tenon_status tenon_runtime_trim_memory(tenon_runtime *runtime) {
   TN_REQUIRE_NON_NULL(runtime);
-  tn_collect_all_timelines(false);
-  for (int i = 0; i < runtime->device_count; i++) {
-    TENON_TRY(trim(runtime->devices[i].heap));
-    TENON_TRY(trim(runtime->devices[i].pinned_heap));
+  for (const tn_device *device = runtime->devices;
+       device < runtime->devices + runtime->device_count; device++) {
+    TENON_TRY(tn_heap_empty(device->heap));
+    if (device->pinned_heap) TENON_TRY(tn_heap_empty(device->pinned_heap));
   }
   tn_trim_host_memory();
   return TENON_OK;

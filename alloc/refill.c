@@ -2,10 +2,9 @@
 // waiting for streams.
 #include "alloc/refill.h"
 
-#include <time.h>
-
 #include "alloc/accounting.h"
 #include "alloc/backing.h"
+#include "runtime/clock.h"
 #include "runtime/geometry.h"
 
 // All streams are polled in turn, so a slow one holds up nothing that another could give. A stream
@@ -100,11 +99,7 @@ static tenon_status find_direct(refill *task) {
   task->went_to_driver = true;
   tenon_status status = tn_segment_allocate(heap, task->size, &task->block);
   if (status == TENON_OUT_OF_MEMORY) {
-    tn_collect_all_timelines(false);
-    pthread_mutex_lock(&heap->lock);
-    tn_heap_gather(heap, TN_TAKE_EVERYTHING, 0);
-    status = tn_heap_trim(heap);
-    pthread_mutex_unlock(&heap->lock);
+    status = tn_heap_empty(heap);
     if (status == TENON_OK) status = tn_segment_allocate(heap, task->size, &task->block);
   }
   TENON_TRY(status);
@@ -146,7 +141,7 @@ static tenon_status find_or_wait(refill *task, tenon_status (*find)(refill *)) {
     if (count(heap).stats.live.current + task->size > heap->config.limit) break;
     waiting = more_is_coming(heap, stamp);
     status = find(task);
-    if (status != TENON_OK && waiting) nanosleep(&(struct timespec){0, POLL_INTERVAL_NS}, NULL);
+    if (status != TENON_OK && waiting) tn_sleep(POLL_INTERVAL_NS);
   }
   if (status != TENON_OK && atomic_load(&heap->reserved) > reserved_before) {
     // What a failed attempt gathered may be all that the GPU's other users had left.

@@ -18,6 +18,11 @@ typedef struct tn_heap_config {
   bool poison;
 } tn_heap_config;
 
+typedef struct tn_arena_usage {
+  uint64_t live;       // Of this use.
+  uint64_t allocated;  // Only ever grows.
+} tn_arena_usage;
+
 typedef struct tn_allocator {
   tenon_status (*create_heap)(const tn_heap_config *config, tn_heap **out);
   // Called once its arenas' timelines are done. The heap goes when its last storage does.
@@ -27,6 +32,10 @@ typedef struct tn_allocator {
   // These bracket one request's use of the arena.
   void (*begin)(tn_arena *arena, size_t budget, bool caching);
   void (*end)(tn_arena *arena);
+  // From now until `end` the arena belongs to a graph that is captured on `stream`: its free blocks
+  // stay in it, and it refuses to bypass the cache.
+  void (*hold)(tn_arena *arena, void *stream);
+  tn_arena_usage (*usage)(tn_arena *arena);
   // The storage comes back already known to be in use on the arena's timeline.
   tenon_status (*allocate)(tn_arena *arena, size_t bytes, tenon_storage **out);
 } tn_allocator;

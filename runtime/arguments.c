@@ -116,11 +116,34 @@ tenon_status tn_check_outputs(const tn_frame *frame) {
   return TENON_OK;
 }
 
+// The host would read or write such memory once, now, and not in each replay.
+static tenon_status check_capturable(const tenon_argument *argument, const tenon_tensor *tensor) {
+  if (tensor->device.type != TENON_DEVICE_CPU) return TENON_OK;
+  if (tensor->storage->pinned && argument->flags & TENON_ARG_ANY_DEVICE) return TENON_OK;
+  return TENON_FAIL(
+      TENON_INVALID_STATE,
+      "%s is in host memory, which cannot be captured; pass it as one of the graph's own",
+      argument->name);
+}
+
+tenon_status tn_check_capturable(const tn_frame *frame) {
+  const tenon_call *call = &frame->call;
+  if (frame->length_unknown)
+    return tn_refuse_in_capture(call->request, "the wait for its result's length");
+  if (!call->stream) return TENON_OK;
+  TN_FOR_EACH_BIT(i, frame->present_inputs) {
+    TENON_TRY(check_capturable(&call->op->inputs[i], frame->given_inputs[i]));
+  }
+  TN_FOR_EACH_BIT(i, frame->declared_outputs) {
+    const tenon_tensor *supplied = supplied_output(frame, i);
+    if (supplied) TENON_TRY(check_capturable(&call->op->outputs[i], supplied));
+  }
+  return TENON_OK;
+}
+
 static tenon_status copy(const tn_frame *frame, const tenon_tensor *from, const tenon_tensor *to) {
-  tenon_request *request = frame->call.request;
   tenon_tensor target = *to;
-  return tenon_op_call(request, request->runtime->wiring.copy_op, &from, 1, NULL,
-                       (tenon_tensor *[]){&target}, 1);
+  return tn_request_copy(frame->call.request, from, &target);
 }
 
 static bool suits_kernel(const tn_frame *frame, const tenon_tensor *tensor, uint32_t flags,

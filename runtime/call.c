@@ -1,6 +1,7 @@
 // The path of one op call: validate, plan, prepare, run, deliver.
 #include "runtime/attributes.h"
 #include "runtime/frame.h"
+#include "runtime/step.h"
 
 static tenon_status run_kernel(tn_frame *frame, tenon_op_function kernel) {
   const tn_target target = frame->call.request->device->target;
@@ -27,20 +28,16 @@ static tenon_status run(tn_frame *frame, const tenon_tensor *const *inputs, int 
   TENON_TRY(tn_accept_inputs(frame, inputs, input_count));
   TENON_TRY(call->op->shape(call));
   TENON_TRY(tn_check_outputs(frame));
+  if (call->request->capture) TENON_TRY(tn_check_capturable(frame));
   TENON_TRY(tn_prepare_inputs(frame));
   if (!frame->length_unknown) TENON_TRY(tn_prepare_outputs(frame));
   TENON_TRY(run_kernel(frame, kernel));
   return tn_deliver_results(frame);
 }
 
-tenon_status tenon_op_call(tenon_request *request, const tenon_op *op,
-                           const tenon_tensor *const *inputs, int input_count, const void *options,
-                           tenon_tensor *const *outputs, int output_count) {
-  TENON_TRY(tn_check_op_handle(__func__, op));
-  TENON_TRY(tn_check_request(op->name, request));
-  TENON_REQUIRE(input_count >= 0 && output_count >= 0 && (inputs || input_count == 0) &&
-                    (outputs || output_count == 0),
-                "%s: inputs or outputs is NULL, or has a negative count", op->name);
+static tenon_status call_op(tenon_request *request, const tenon_op *op,
+                            const tenon_tensor *const *inputs, int input_count, const void *options,
+                            tenon_tensor *const *outputs, int output_count) {
   tn_frame frame;
   memset(&frame, 0, offsetof(tn_frame, input_copies));
   frame.call.op = op;
@@ -54,6 +51,25 @@ tenon_status tenon_op_call(tenon_request *request, const tenon_op *op,
   const tenon_status status = run(&frame, inputs, input_count, options);
   tn_release_temporaries(&frame);
   return tn_in_context(op->name, status);
+}
+
+tenon_status tenon_op_call(tenon_request *request, const tenon_op *op,
+                           const tenon_tensor *const *inputs, int input_count, const void *options,
+                           tenon_tensor *const *outputs, int output_count) {
+  TENON_TRY(tn_check_op_handle(__func__, op));
+  TENON_TRY(tn_check_request(op->name, request));
+  TENON_REQUIRE(input_count >= 0 && output_count >= 0 && (inputs || input_count == 0) &&
+                    (outputs || output_count == 0),
+                "%s: inputs or outputs is NULL, or has a negative count", op->name);
+  return TN_AS_STEP(request,
+                    ((tn_step){.name = op->name,
+                               .op = op,
+                               .options = options,
+                               .inputs = inputs,
+                               .outputs = outputs,
+                               .input_count = input_count,
+                               .output_count = output_count}),
+                    call_op(request, op, inputs, input_count, options, outputs, output_count));
 }
 
 tenon_status tenon_op_call_by_name(tenon_request *request, const char *name,

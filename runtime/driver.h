@@ -6,6 +6,7 @@
 #define TENON_RUNTIME_DRIVER_H_
 
 #include "runtime/errors.h"
+#include "runtime/gate.h"
 #include "tenon/kernel.h"
 
 // cudaStreamLegacy, which follows all blocking streams, and cudaStreamPerThread.
@@ -46,12 +47,26 @@ typedef struct tn_event_driver {
   tenon_status (*record)(void *event, void *stream);
   tenon_status (*wait)(void *event);
   tenon_status (*has_passed)(void *event, bool *passed);
+  // Between two timed events that have passed.
+  tenon_status (*elapsed)(void *first, void *second, int64_t *nanoseconds);
 } tn_event_driver;
+
+typedef struct tn_graph_driver {
+  tenon_status (*begin_capture)(void *stream);
+  tenon_status (*count_captured)(void *stream, size_t *nodes);
+  // The capture ends even if this fails.
+  tenon_status (*end_capture)(void *stream, void **graph);
+  tenon_status (*count_work)(void *graph, size_t *nodes);  // Its kernels, copies and fills.
+  tenon_status (*destroy)(void *graph);
+  tenon_status (*instantiate)(void *graph, void **executable);
+  tenon_status (*destroy_executable)(void *executable);
+  tenon_status (*launch)(void *executable, void *stream);
+} tn_graph_driver;
 
 // A context is a BLAS handle with its workspace. One stream uses it at a time.
 typedef struct tn_blas_driver {
   tenon_status (*create)(const tenon_device_info *device, void **context);
-  tenon_status (*destroy)(void *context);
+  tenon_status (*destroy)(void *context);  // Waits for the whole device.
   tenon_status (*bind)(void *context, void *stream, void **handle);
   tenon_status (*gemm)(void *handle, const tenon_gemm *gemm);
 } tn_blas_driver;
@@ -66,15 +81,17 @@ typedef struct tn_thread_state {
 typedef struct tn_driver {
   tenon_status (*count_devices)(int *count);
   tenon_status (*describe)(int device, tenon_device_info *info);
-  tenon_status (*enter)(int device, tn_thread_state *previous);
-  void (*leave)(const tn_thread_state *previous);
   tenon_status (*health)(void);
   const tn_memory_driver *memory;
   const tn_blas_driver *blas;
   // A device that works synchronously has none of the rest.
+  tenon_status (*enter)(int device, tn_thread_state *previous);
+  void (*leave)(const tn_thread_state *previous);
   const tn_page_driver *pages;
   const tn_stream_driver *streams;
   const tn_event_driver *events;
+  const tn_graph_driver *graphs;
+  tenon_status (*wait_for_devices)(void);  // All that were ever entered. Needs no current one.
 } tn_driver;
 
 extern const tn_driver tn_cpu_driver;
@@ -87,11 +104,17 @@ typedef struct tn_target {
 } tn_target;
 
 static inline tenon_status tn_enter(tn_target target, tn_thread_state *previous) {
-  return target.driver->enter(target.index, previous);
+  if (!target.driver->streams) return TENON_OK;
+  tn_gate_enter();
+  const tenon_status status = target.driver->enter(target.index, previous);
+  if (status != TENON_OK) tn_gate_leave();
+  return status;
 }
 
 static inline void tn_leave(tn_target target, const tn_thread_state *previous) {
+  if (!target.driver->streams) return;
   target.driver->leave(previous);
+  tn_gate_leave();
 }
 
 // TN_DRIVER_CALL(target, streams->wait(stream)) yields the call's status.

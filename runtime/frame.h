@@ -39,6 +39,7 @@ static inline tn_frame *tn_frame_of(tenon_call *call) { return (tn_frame *)call;
 tenon_status tn_accept_inputs(tn_frame *frame, const tenon_tensor *const *inputs, int count);
 // Holds what the caller supplied against what the shape function declared.
 tenon_status tn_check_outputs(const tn_frame *frame);
+tenon_status tn_check_capturable(const tn_frame *frame);
 tenon_status tn_prepare_inputs(tn_frame *frame);
 tenon_status tn_prepare_outputs(tn_frame *frame);
 // After the kernel: copies back what went through temporaries, and hands over what was allocated.

@@ -1,6 +1,7 @@
 // What a kernel may ask of the runtime. The device is already current.
 #include <inttypes.h>
 
+#include "runtime/capture.h"
 #include "runtime/frame.h"
 #include "runtime/geometry.h"
 #include "runtime/settings.h"
@@ -33,6 +34,7 @@ tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes, v
   tn_mailbox *mailbox = call->request->mailbox;
   TENON_REQUIRE(bytes <= sizeof mailbox->reply, "tenon_call_read takes at most %zu bytes, not %zu",
                 sizeof mailbox->reply, bytes);
+  TENON_TRY(tn_refuse_in_capture(call->request, "a wait for the device"));
   if (mailbox && bytes) {
     TENON_TRY(driver_of(call)->memory->copy(mailbox->reply, data, bytes, call->stream));
     data = mailbox->reply;
@@ -93,7 +95,8 @@ tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
 
 tenon_fault_reporter tenon_call_fault_reporter(const tenon_call *call, const char *format) {
   const tenon_request *request = call->request;
-  return (tenon_fault_reporter){.fault = request->mailbox ? &request->mailbox->fault : NULL,
+  if (request->capture) request->capture->may_fault = true;
+  return (tenon_fault_reporter){.fault = request->fault,
                                 .ticket = request->fault_ticket,
                                 .op_name = call->op->name,
                                 .format = format};

@@ -48,7 +48,10 @@ tenon_status tenon_tensor_empty(tenon_request *request, tenon_dtype dtype, int r
 tenon_status tenon_tensor_empty_host(tenon_request *request, tenon_dtype dtype, int rank,
                                      const int64_t *shape, tenon_tensor *out) {
   TENON_TRY(tn_check_request(__func__, request));
-  return tn_in_context(__func__, make_empty(request, true, dtype, rank, shape, out));
+  TENON_TRY(tn_in_context(__func__, make_empty(request, true, dtype, rank, shape, out)));
+  // The host writes it now and replays read it later, so a graph can never reuse it.
+  if (request->capture) tn_request_note_use(request, out);
+  return TENON_OK;
 }
 
 tenon_status tenon_tensor_from_values(tenon_request *request, const void *values, tenon_dtype dtype,

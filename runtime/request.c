@@ -5,6 +5,23 @@
 #include "runtime/request_pool.h"
 #include "runtime/settings.h"
 
+tenon_status tn_request_need_stream(tenon_request *request) {
+  if (request->pooled_stream) return TENON_OK;
+  return TN_DRIVER_CALL(request->device->target, streams->create(&request->pooled_stream));
+}
+
+void tn_request_begin_arenas(tenon_request *request, size_t budget, bool caching) {
+  request->budget = budget;
+  request->caching = caching;
+  if (request->pinned_arena) request->allocator->begin(request->pinned_arena, 0, caching);
+  request->allocator->begin(request->arena, budget, caching);
+}
+
+void tn_request_end_arenas(tenon_request *request) {
+  if (request->pinned_arena) request->allocator->end(request->pinned_arena);
+  request->allocator->end(request->arena);
+}
+
 static tenon_status open_stream(tenon_request *request, void *callers_stream) {
   const tn_target target = request->device->target;
   if (callers_stream) {
@@ -14,8 +31,8 @@ static tenon_status open_stream(tenon_request *request, void *callers_stream) {
       return TENON_FAIL(TENON_INVALID_STATE,
                         "the stream is being captured, and its graph would not own Tenon's memory");
     }
-  } else if (!request->pooled_stream) {
-    TENON_TRY(TN_DRIVER_CALL(target, streams->create(&request->pooled_stream)));
+  } else {
+    TENON_TRY(tn_request_need_stream(request));
   }
   void *stream = callers_stream ? callers_stream : request->pooled_stream;
   TENON_TRY(tn_timeline_open(request->timeline, stream, callers_stream != NULL));
@@ -39,12 +56,13 @@ static tenon_status begin(tenon_runtime *runtime, const tenon_request_options *o
       return status;
     }
     tn_timeline_collect(request->timeline);
-    request->allocator->begin(request->pinned_arena, 0, !options->no_memory_caching);
+    request->fault = &request->mailbox->fault;
   }
-  request->allocator->begin(request->arena, options->memory_budget, !options->no_memory_caching);
+  tn_request_begin_arenas(request, options->memory_budget, !options->no_memory_caching);
   request->open = true;
   request->fault_ticket++;
   request->fill_count = 0;
+  request->has_replayed_fault = false;
   tn_runtime_retain(runtime);
   *out = request;
   return TENON_OK;
@@ -56,42 +74,64 @@ tenon_status tenon_request_begin(tenon_runtime *runtime, const tenon_request_opt
   TN_REQUIRE_NON_NULL(out);
   tenon_request_options known = {0};
   TENON_TRY(tn_read_struct("tenon_request_options", options, &known, sizeof known));
-  return tn_in_context(__func__, begin(runtime, &known, out));
+  TENON_REQUIRE((unsigned)known.profile <= TENON_PROFILE_KERNELS,
+                "%s: %d is not a tenon_profile_level", __func__, known.profile);
+  tenon_request *request;
+  TENON_TRY(tn_in_context(__func__, begin(runtime, &known, &request)));
+  const tenon_status status = known.profile || runtime->options.nvtx_ranges
+                                  ? runtime->wiring.profiler->begin(request, &known)
+                                  : TENON_OK;
+  if (status == TENON_OK) {
+    *out = request;
+  } else {
+    tenon_request_end(request);
+  }
+  return tn_in_context(__func__, status);
 }
 
 tenon_status tn_request_drain(tenon_request *request) {
+  TENON_TRY(tn_refuse_in_capture(request, "a wait for the device"));
   if (!request->timeline) return TENON_OK;
   const tenon_status status = tn_timeline_wait(request->timeline);
   tn_timeline_collect(request->timeline);
   return status;
 }
 
+// For an idle stream. Forgets every fault, and returns one of them or NULL.
+static const tenon_fault *take_fault(tenon_request *request) {
+  const tn_mailbox *mailbox = request->mailbox;
+  const bool in_replay = request->has_replayed_fault && mailbox->replayed_fault.ticket;
+  request->has_replayed_fault = false;
+  if (mailbox->fault.ticket == request->fault_ticket++) return &mailbox->fault;
+  return in_replay ? &mailbox->replayed_fault : NULL;
+}
+
 tenon_status tenon_request_wait(tenon_request *request) {
   TENON_TRY(tn_check_request(__func__, request));
-  TENON_TRY(tn_request_drain(request));
-  if (!request->mailbox || request->mailbox->fault.ticket != request->fault_ticket) return TENON_OK;
-  const tenon_fault *fault = &request->mailbox->fault;
-  request->fault_ticket++;
+  TENON_TRY(tn_in_context(__func__, tn_request_drain(request)));
+  const tenon_fault *fault = request->mailbox ? take_fault(request) : NULL;
+  if (!fault) return TENON_OK;
   tenon_set_error_message(fault->format, fault->values[0], fault->values[1], fault->values[2]);
   return tn_in_context(fault->op_name, TENON_INVALID_ARGUMENT);
 }
 
 void tenon_request_end(tenon_request *request) {
-  if (!request || !request->open) return;
+  if (!request || !request->open || request->is_lane) return;
   tenon_runtime *runtime = request->runtime;
+  tn_recorder *recorder = request->recorder;
+  request->recorder = NULL;
   request->open = false;
-  if (request->timeline) {
-    tn_timeline_close(request->timeline);
-    request->allocator->end(request->pinned_arena);
-  }
-  request->allocator->end(request->arena);
+  if (request->timeline) tn_timeline_close(request->timeline);
+  tn_request_end_arenas(request);
   tn_return_request(request);
+  if (recorder) runtime->wiring.profiler->discard(recorder);
   tn_runtime_release(runtime);
 }
 
 tenon_status tenon_request_follow(tenon_request *request, tenon_request *earlier) {
   TENON_TRY(tn_check_request(__func__, request));
   TENON_TRY(tn_check_request(__func__, earlier));
+  TENON_TRY(tn_refuse_in_capture(request->capture ? request : earlier, __func__));
   if (request == earlier || !earlier->timeline) return TENON_OK;
   if (!request->timeline) return tn_request_drain(earlier);
   return tn_timeline_follow(request->timeline, earlier->timeline);

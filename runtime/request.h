@@ -6,7 +6,7 @@
 
 // Pinned memory through which a GPU tells the host small things.
 typedef struct tn_mailbox {
-  tenon_fault fault;
+  tenon_fault fault, replayed_fault;
   char reply[64];
 } tn_mailbox;
 
@@ -22,11 +22,21 @@ struct tenon_request {
   void *pooled_stream;  // Made on first need, as is the BLAS context.
   void *blas;
 
+  bool is_lane;  // See runtime/capture.h.
   tenon_request *next_idle;
+
   bool open;
   void *stream;
+  size_t budget;
+  bool caching;
+  tenon_fault *fault;               // Where kernels report.
   unsigned long long fault_ticket;  // Tells this use's fault from an earlier one's.
+  bool has_replayed_fault;          // The mailbox's replayed_fault belongs to this use.
   int64_t fill_count;
+
+  tn_recorder *recorder;
+  tn_capture *capture;
+  int step_depth;  // Counted only while one of those two watches.
 };
 
 // Refuses a request that is NULL, has ended, or is bound to another thread.
@@ -42,14 +52,37 @@ static inline tenon_status tn_check_request(const char *function, const tenon_re
   return TENON_OK;
 }
 
+static inline tenon_status tn_refuse_in_capture(const tenon_request *request, const char *what) {
+  if (!request->capture) return TENON_OK;
+  return TENON_FAIL(TENON_INVALID_STATE, "%s cannot be captured in a graph", what);
+}
+
+// Parts of beginning and ending, which lanes share.
+tenon_status tn_request_need_stream(tenon_request *request);
+void tn_request_begin_arenas(tenon_request *request, size_t budget, bool caching);
+void tn_request_end_arenas(tenon_request *request);
+
 // Waits for the stream without reporting faults.
 tenon_status tn_request_drain(tenon_request *request);
 
+// Makes a GPU's capture own a reference to `storage`.
+void tn_capture_keep(tn_capture *capture, tenon_storage *storage);
+
 static inline void tn_request_note_use(const tenon_request *request, const tenon_tensor *tensor) {
   // The GPU never touches host memory that is not pinned.
-  if (request->timeline && (tensor->device.type != TENON_DEVICE_CPU || tensor->storage->pinned)) {
+  if (!request->timeline || (tensor->device.type == TENON_DEVICE_CPU && !tensor->storage->pinned))
+    return;
+  if (request->capture) {
+    tn_capture_keep(request->capture, tensor->storage);
+  } else {
     tn_timeline_note_use(request->timeline, tensor->storage);
   }
+}
+
+// Calls the copy op. An unset `to` is allocated.
+static inline tenon_status tn_request_copy(tenon_request *request, const tenon_tensor *from,
+                                           tenon_tensor *to) {
+  return tenon_op_call(request, request->runtime->wiring.copy_op, &from, 1, NULL, &to, 1);
 }
 
 // Gives storage, data and strides to a tensor whose dtype, rank and shape are set.

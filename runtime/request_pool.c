@@ -1,5 +1,7 @@
 #include "runtime/request_pool.h"
 
+#include "runtime/clock.h"
+
 // A request that ended with work in flight is passed over, so that the next does not queue behind
 // it. With this many such, the oldest is taken anyway, which bounds the streams and handles.
 enum { MOST_BUSY_REQUESTS = 16 };
@@ -31,9 +33,13 @@ static bool would_not_wait(const tenon_request *request, const void *stream) {
   return tn_timeline_is_done(request->timeline);
 }
 
-static tenon_request *take_idle(tn_device *device, const void *stream) {
+static tenon_request **idle_list(tn_device *device, bool lanes) {
+  return lanes ? &device->idle_lanes : &device->idle_requests;
+}
+
+static tenon_request *take_idle(tn_device *device, bool lane, const void *stream) {
   pthread_mutex_lock(&device->pool_lock);
-  tenon_request **link = &device->idle_requests;
+  tenon_request **link = idle_list(device, lane);
   for (int busy = 1; *link && !would_not_wait(*link, stream); busy++) {
     if (busy >= MOST_BUSY_REQUESTS && !(*link)->next_idle) break;
     link = &(*link)->next_idle;
@@ -44,14 +50,15 @@ static tenon_request *take_idle(tn_device *device, const void *stream) {
   return request;
 }
 
-tenon_status tn_take_request(tenon_runtime *runtime, tn_device *device, void *stream,
-                             tenon_request **out) {
-  tenon_request *request = take_idle(device, stream);
+static tenon_status take(tenon_runtime *runtime, tn_device *device, bool lane, void *stream,
+                         tenon_request **out) {
+  tenon_request *request = take_idle(device, lane, stream);
   if (!request) {
     request = tn_calloc(1, sizeof *request);
     if (!request) return TENON_OUT_OF_MEMORY;
     request->runtime = runtime;
     request->device = device;
+    request->is_lane = lane;
     request->allocator = runtime->wiring.allocator;
     atomic_fetch_add(&device->request_count, 1);
   }
@@ -64,11 +71,21 @@ tenon_status tn_take_request(tenon_runtime *runtime, tn_device *device, void *st
   return status;
 }
 
+tenon_status tn_take_request(tenon_runtime *runtime, tn_device *device, void *stream,
+                             tenon_request **out) {
+  return take(runtime, device, false, stream, out);
+}
+
+tenon_status tn_take_lane(tenon_runtime *runtime, tn_device *device, tenon_request **out) {
+  return take(runtime, device, true, NULL, out);
+}
+
 void tn_return_request(tenon_request *request) {
   tn_device *device = request->device;
   pthread_mutex_lock(&device->pool_lock);
-  request->next_idle = device->idle_requests;
-  device->idle_requests = request;
+  tenon_request **list = idle_list(device, request->is_lane);
+  request->next_idle = *list;
+  *list = request;
   pthread_mutex_unlock(&device->pool_lock);
 }
 
@@ -78,16 +95,30 @@ void tn_drain_request_pool(tn_device *device) {
   }
 }
 
-void tn_destroy_request_pool(tn_device *device) {
-  const tn_target target = device->target;
-  while (device->idle_requests) {
-    tenon_request *request = device->idle_requests;
-    device->idle_requests = request->next_idle;
-    if (request->blas) TN_DRIVER_RELEASE(target, blas->destroy(request->blas));
+// This waits for the whole device, which would break a capture in another runtime.
+static void destroy_blas(tn_target target, void *blas) {
+  tn_saved_message message;
+  tn_save_message(&message);
+  const bool barred = tn_gate_bar_captures(INT64_C(5) * TN_SECOND) == TENON_OK;
+  tn_restore_message(&message);
+  TN_DRIVER_RELEASE(target, blas->destroy(blas));
+  if (barred) tn_gate_allow_captures();
+}
+
+static void destroy_all(tn_target target, tenon_request *list) {
+  while (list) {
+    tenon_request *request = list;
+    list = request->next_idle;
+    if (request->blas) destroy_blas(target, request->blas);
     if (request->pooled_stream) TN_DRIVER_RELEASE(target, streams->destroy(request->pooled_stream));
     if (request->mailbox) TN_DRIVER_RELEASE(target, memory->free(request->mailbox, true));
     if (request->timeline) tn_timeline_destroy(request->timeline);
     tn_free(request);
   }
+}
+
+void tn_destroy_request_pool(tn_device *device) {
+  destroy_all(device->target, device->idle_requests);
+  destroy_all(device->target, device->idle_lanes);
   pthread_mutex_destroy(&device->pool_lock);
 }

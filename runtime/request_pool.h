@@ -7,6 +7,7 @@
 // `stream` is the caller's stream that the request will have, or NULL.
 tenon_status tn_take_request(tenon_runtime *runtime, tn_device *device, void *stream,
                              tenon_request **out);
+tenon_status tn_take_lane(tenon_runtime *runtime, tn_device *device, tenon_request **out);
 void tn_return_request(tenon_request *request);
 
 // Shutting down takes two steps, between which the heaps close: waiting for all work, and freeing.

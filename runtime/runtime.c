@@ -13,7 +13,9 @@ static tenon_status count_gpus(const tn_wiring *wiring, const tenon_runtime_opti
     tenon_set_error_message("the runtime was created with cpu_only");
     return TENON_OK;
   }
+  tn_gate_enter();
   const tenon_status status = wiring->gpu_driver->count_devices(count);
+  tn_gate_leave();
   if (status == TENON_OK && *count > 0) return TENON_OK;
   if (status == TENON_OK) tenon_set_error_message("the driver reports none");
   *count = 0;
@@ -31,7 +33,10 @@ static tenon_status open_device(tenon_runtime *runtime, tn_target target, tenon_
   pthread_mutex_init(&device->pool_lock, NULL);
   device->target = target;
   device->info = (tenon_device_info){.struct_size = sizeof device->info, .device = id};
-  TENON_TRY(target.driver->describe(target.index, &device->info));
+  tn_gate_enter();
+  const tenon_status described = target.driver->describe(target.index, &device->info);
+  tn_gate_leave();
+  TENON_TRY(described);
 
   tn_heap_config config = {.target = target,
                            .device = id,
@@ -53,7 +58,7 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
   for (const tenon_op *const *op = runtime->wiring.ops; *op; op++) {
     TENON_TRY(tenon_op_register(runtime, *op));
   }
-  return TENON_OK;
+  return runtime->wiring.profiler->open(runtime);
 }
 
 static void apply_switch(tenon_runtime_options *options, const char *variable, bool *option) {
@@ -68,6 +73,7 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
   TENON_TRY(tn_read_struct("tenon_runtime_options", given, &options, sizeof options));
   apply_switch(&options, "TENON_NO_MEMORY_CACHING", &options.no_memory_caching);
   apply_switch(&options, "TENON_POISON_MEMORY", &options.poison_memory);
+  apply_switch(&options, "TENON_NVTX", &options.nvtx_ranges);
 
   int gpu_count;
   TENON_TRY(count_gpus(wiring, &options, &gpu_count));
@@ -96,6 +102,7 @@ void tn_runtime_retain(tenon_runtime *runtime) { atomic_fetch_add(&runtime->refe
 
 void tn_runtime_release(tenon_runtime *runtime) {
   if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
+  if (runtime->profiling) runtime->wiring.profiler->close(runtime->profiling);
   for (int i = 0; i < runtime->device_count; i++) tn_drain_request_pool(&runtime->devices[i]);
   for (int i = 0; i < runtime->device_count; i++) {
     tn_device *device = &runtime->devices[i];

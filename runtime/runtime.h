@@ -3,11 +3,14 @@
 #define TENON_RUNTIME_RUNTIME_H_
 
 #include "runtime/allocator.h"
+#include "runtime/profiler.h"
 #include "runtime/registry.h"
 
 typedef struct tn_wiring {
   const tn_driver *gpu_driver;
   const tn_allocator *allocator;
+  const tn_profiler *profiler;
+  const tn_tracer *tracer;     // For the profiler.
   const tenon_op *const *ops;  // Ends with NULL.
   // Copies its one input into its one output, whatever their strides and devices.
   const tenon_op *copy_op;
@@ -20,16 +23,17 @@ typedef struct tn_device {
   tn_heap *pinned_heap;  // NULL for the CPU.
 
   pthread_mutex_t pool_lock;
-  tenon_request *idle_requests;  // The latest to end is first.
+  tenon_request *idle_requests, *idle_lanes;  // The latest to end is first.
   _Atomic int64_t request_count;
   _Atomic int64_t blas_count;
 } tn_device;
 
 struct tenon_runtime {
-  atomic_size_t references;  // The embedder's, and one for each open request.
+  atomic_size_t references;  // The embedder's, and one for each open request and each graph.
   tenon_runtime_options options;
   tn_wiring wiring;
   tn_registry registry;
+  tn_profiling *profiling;
   tn_saved_message why_no_gpu;
   int device_count;
   tn_device devices[];  // The CPU, then the GPUs.

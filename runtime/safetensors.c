@@ -1,14 +1,13 @@
 #include "runtime/safetensors.h"
 
 #include <inttypes.h>
-#include <jansson.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "runtime/dtype.h"
 #include "runtime/errors.h"
 #include "runtime/geometry.h"
 #include "runtime/host_memory.h"
+#include "runtime/json.h"
 #include "tenon/weights.h"
 
 #define METADATA_KEY "__metadata__"
@@ -22,34 +21,12 @@ enum { LENGTH_BYTES = 8 };
 // Parsed JSON can be a hundred times its text. The longest real header needs less than this.
 enum { MOST_PARSER_BYTES = 96 << 20 };
 
-static _Thread_local struct {
-  size_t bytes;
-  bool out_of_memory;
-} parser;
-
-static void *allocate_for_parser(size_t bytes) {
-  parser.bytes += bytes;
-  // Jansson carries on after some failed allocations, and would deliver a cut string.
-  if (parser.bytes > MOST_PARSER_BYTES || parser.out_of_memory) return NULL;
-  void *memory = tn_malloc(bytes);
-  parser.out_of_memory = !memory;
-  return memory;
-}
-
-static void set_up_jansson(void) {
-  json_set_alloc_funcs(allocate_for_parser, tn_free);
-  json_object_seed(0);
-}
-
 static tenon_status parse_json(const char *text, size_t length, json_t **out) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, set_up_jansson);
-  parser.bytes = 0;
-  parser.out_of_memory = false;
+  const tn_json_usage *usage = tn_json_begin(MOST_PARSER_BYTES);
   json_error_t error;
   *out = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-  if (parser.out_of_memory) return TENON_OUT_OF_MEMORY;
-  if (parser.bytes > MOST_PARSER_BYTES) {
+  if (usage->out_of_memory) return TENON_OUT_OF_MEMORY;
+  if (usage->bytes > MOST_PARSER_BYTES) {
     return TENON_FAIL(TENON_UNSUPPORTED,
                       "the header takes more than the limit of %d bytes to parse",
                       MOST_PARSER_BYTES);

@@ -35,7 +35,7 @@ tenon_status tn_timeline_create(tn_target target, tn_timeline **out) {
   tn_timeline *timeline = take_timeline();
   if (!timeline) {
     TN_DRIVER_RELEASE(target, events->destroy(event));
-    return TENON_FAIL(TENON_UNSUPPORTED, "a process can have %d GPU requests open at once",
+    return TENON_FAIL(TENON_UNSUPPORTED, "a process can have %d GPU requests and graphs at once",
                       TN_MOST_TIMELINES);
   }
   pthread_mutex_lock(&timeline->lock);

@@ -1,7 +1,7 @@
 #include "runtime/transfer.h"
 
 #include "runtime/geometry.h"
-#include "runtime/request.h"
+#include "runtime/step.h"
 
 // Ordinary host memory passes through pinned pieces of this size, so that a large copy pins little
 // and the host fills one piece while the last is on its way.
@@ -20,7 +20,9 @@ static tenon_status queue_copy(tenon_request *request, void *to, const void *fro
 }
 
 static tenon_status take_staging(tenon_request *request, size_t bytes, tenon_storage **out) {
-  return request->allocator->allocate(request->pinned_arena, bytes, out);
+  TENON_TRY(request->allocator->allocate(request->pinned_arena, bytes, out));
+  if (request->capture) tn_capture_keep(request->capture, *out);
+  return TENON_OK;
 }
 
 static tenon_status read_memory(const void *memory, size_t offset, size_t bytes, void *to) {
@@ -30,8 +32,8 @@ static tenon_status read_memory(const void *memory, size_t offset, size_t bytes,
 
 tn_source tn_memory_source(const void *memory) { return (tn_source){read_memory, memory}; }
 
-tenon_status tn_upload(tenon_request *request, tn_source source, size_t offset,
-                       const tenon_tensor *to) {
+static tenon_status upload(tenon_request *request, tn_source source, size_t offset,
+                           const tenon_tensor *to) {
   const size_t bytes = byte_count(to);
   if (bytes == 0) return TENON_OK;
   if (!request->timeline) return source.read(source.context, offset, bytes, to->data);
@@ -48,6 +50,13 @@ tenon_status tn_upload(tenon_request *request, tn_source source, size_t offset,
     TENON_TRY(status);
   }
   return TENON_OK;
+}
+
+tenon_status tn_upload(tenon_request *request, tn_source source, size_t offset,
+                       const tenon_tensor *to) {
+  tenon_tensor *output = (tenon_tensor *)to;
+  return TN_AS_STEP(request, ((tn_step){.name = "upload", .outputs = &output, .output_count = 1}),
+                    upload(request, source, offset, to));
 }
 
 static tenon_status download(tenon_request *request, const char *from, char *to, size_t bytes) {
@@ -93,11 +102,14 @@ static tenon_status transfer(tenon_request *request, const tenon_tensor *from,
   if (bytes == 0 || from->data == to->data) return TENON_OK;
   TENON_REQUIRE(!tn_may_overlap(from, to), "from overlaps to; use tenon_copy");
 
+  if (request->timeline && (is_pageable(from) || is_pageable(to))) {
+    TENON_TRY(tn_refuse_in_capture(request, "host memory that is not pinned"));
+  }
   if (!request->timeline || (is_pageable(from) && is_pageable(to))) {
     memcpy(to->data, from->data, bytes);
     return TENON_OK;
   }
-  if (is_pageable(from)) return tn_upload(request, tn_memory_source(from->data), 0, to);
+  if (is_pageable(from)) return upload(request, tn_memory_source(from->data), 0, to);
   tn_request_note_use(request, from);
   if (is_pageable(to)) return download(request, from->data, to->data, bytes);
   tn_request_note_use(request, to);
@@ -107,5 +119,8 @@ static tenon_status transfer(tenon_request *request, const tenon_tensor *from,
 tenon_status tenon_tensor_transfer(tenon_request *request, const tenon_tensor *from,
                                    const tenon_tensor *to) {
   TENON_TRY(tn_check_request(__func__, request));
-  return tn_in_context(__func__, transfer(request, from, to));
+  tenon_tensor *output = (tenon_tensor *)to;
+  const tn_step step = {
+      .name = "transfer", .inputs = &from, .outputs = &output, .input_count = 1, .output_count = 1};
+  return tn_in_context(__func__, TN_AS_STEP(request, step, transfer(request, from, to)));
 }

@@ -15,15 +15,16 @@
 enum { WORKERS = 4, ROUNDS = 5, LINES_SHOWN = 3 };
 
 static const char usage[] =
-    "usage: digits [--cpu] [--all] [--data FOLDER] [LINE.png]\n"
+    "usage: digits [--cpu] [--all] [--data FOLDER] [--trace FILE] [LINE.png]\n"
     "  Reads the sample lines of handwritten digits, or the one in LINE.png.\n"
     "  --cpu   use the CPU even if there is a GPU\n"
     "  --all   list the reading of every sample line\n"
-    "  --data  where weights.safetensors and lines.safetensors are\n";
+    "  --data  where weights.safetensors and lines.safetensors are\n"
+    "  --trace where to write one request's trace; by default, a new temporary file\n";
 
 typedef struct server {
   tenon_runtime *runtime;
-  tenon_weights *model;
+  digit_model *model;
   tenon_weights *lines;  // Each tensor is a line, named by its right reading.
   int line_count;
   reading *readings;
@@ -43,17 +44,19 @@ static void print_log(void *context, tenon_log_level level, const char *message)
   fprintf(level == TENON_LOG_INFO ? stdout : stderr, "%s\n", message);
 }
 
-static tenon_weights *load(const server *s, tenon_device device, const char *folder,
-                           const char *file) {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/%s", folder, file);
-  const tenon_request_options options = {.struct_size = sizeof options, .device = device};
+static void load(server *s, const char *folder, bool with_lines) {
+  const tenon_request_options on_cpu = {.struct_size = sizeof on_cpu, .device = tenon_cpu()};
+  char path[PATH_MAX + 32];
   tenon_request *request;
-  tenon_weights *weights;
-  check(tenon_request_begin(s->runtime, &options, &request));
-  check(tenon_weights_load(request, path, &weights));
+  snprintf(path, sizeof path, "%s/weights.safetensors", folder);
+  check(tenon_request_begin(s->runtime, NULL, &request));
+  check(load_digit_model(request, path, &s->model));
   tenon_request_end(request);
-  return weights;
+  if (!with_lines) return;
+  snprintf(path, sizeof path, "%s/lines.safetensors", folder);
+  check(tenon_request_begin(s->runtime, &on_cpu, &request));
+  check(tenon_weights_load(request, path, &s->lines));
+  tenon_request_end(request);
 }
 
 // One request, from beginning to end. On a GPU it has a stream of its own.
@@ -62,6 +65,32 @@ static void serve(const server *s, digit_line line, reading *out) {
   check(tenon_request_begin(s->runtime, NULL, &request));
   check(read_digits(request, s->model, line, out));
   tenon_request_end(request);
+}
+
+// The same with profiling, which holds for this request alone.
+static void serve_and_profile(const server *s, digit_line line, const char *path) {
+  const tenon_request_options options = {.struct_size = sizeof options,
+                                         .profile = TENON_PROFILE_KERNELS};
+  tenon_request *request;
+  tenon_trace *trace;
+  reading found;
+  check(tenon_request_begin(s->runtime, &options, &request));
+  check(read_digits(request, s->model, line, &found));
+  check(tenon_request_take_trace(request, &trace));
+  tenon_request_end(request);
+
+  char temporary[PATH_MAX];
+  snprintf(temporary, sizeof temporary, "%s/digits-trace-XXXXXX.json",
+           getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+  FILE *file = path ? fopen(path, "w") : fdopen(mkstemps(temporary, strlen(".json")), "w");
+  if (!path) path = temporary;
+  if (!file) check(TENON_FAIL(TENON_BAD_FILE, "cannot write %s: %m", path));
+  putchar('\n');
+  check(tenon_trace_write(trace, TENON_TRACE_TABLE, stdout));
+  check(tenon_trace_write(trace, TENON_TRACE_CHROME, file));
+  printf("trace: %s (open it in Perfetto)\n", path);
+  fclose(file);
+  tenon_trace_destroy(trace);
 }
 
 static digit_line sample_line(const server *s, int index) {
@@ -123,13 +152,14 @@ static void draw(digit_line line) {
   }
 }
 
-static void read_samples(server *s, const char *folder, bool list_all) {
-  s->lines = load(s, tenon_cpu(), folder, "lines.safetensors");
+static void read_samples(server *s, const char *trace, bool list_all) {
   while (tenon_weights_name_at(s->lines, s->line_count)) s->line_count++;
   s->readings = calloc((size_t)s->line_count + 1, sizeof *s->readings);
   if (!s->readings) check(TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory"));
-  serve_all(s);  // The first requests load libraries and fill the caches, and are not timed.
+  serve_all(s);  // The first requests load libraries and capture graphs, and are not timed.
   const double rate = serve_all(s);
+
+  serve_and_profile(s, sample_line(s, 0), trace);
 
   size_t digits = 0, errors = 0;
   for (int i = 0; i < s->line_count; i++) {
@@ -149,12 +179,13 @@ static void read_samples(server *s, const char *folder, bool list_all) {
   tenon_weights_destroy(s->lines);
 }
 
-static void read_png(const server *s, const char *path) {
+static void read_png(const server *s, const char *path, const char *trace) {
   static uint8_t pixels[LINE_HEIGHT * MOST_LINE_WIDTH];
   digit_line line;
   reading found;
   check(load_png_line(path, pixels, &line));
   serve(s, line, &found);
+  if (trace) serve_and_profile(s, line, trace);
   draw(line);
   printf("reading: %s  (confidence %.3f)\n", found.text, found.confidence);
 }
@@ -169,8 +200,8 @@ static const char *users_path(const char *path, char buffer[PATH_MAX]) {
 
 int main(int argc, char **argv) {
   tenon_runtime_options options = {.struct_size = sizeof options, .log = print_log};
-  char folder_buffer[PATH_MAX], png_buffer[PATH_MAX];
-  const char *folder = "examples/digits/data", *png = NULL;
+  char folder_buffer[PATH_MAX], png_buffer[PATH_MAX], trace_buffer[PATH_MAX];
+  const char *folder = "examples/digits/data", *png = NULL, *trace = NULL;
   bool list_all = false;
   for (int i = 1; i < argc; i++) {
     if (strcmp(argv[i], "--cpu") == 0) {
@@ -179,6 +210,8 @@ int main(int argc, char **argv) {
       list_all = true;
     } else if (strcmp(argv[i], "--data") == 0 && i + 1 < argc) {
       folder = users_path(argv[++i], folder_buffer);
+    } else if (strcmp(argv[i], "--trace") == 0 && i + 1 < argc) {
+      trace = users_path(argv[++i], trace_buffer);
     } else if (argv[i][0] != '-' && !png) {
       png = users_path(argv[i], png_buffer);
     } else {
@@ -194,13 +227,13 @@ int main(int argc, char **argv) {
   check(tenon_runtime_device_info(s.runtime, (tenon_device){TENON_DEVICE_DEFAULT, 0}, &info));
   printf("Tenon %s on the %s%s\n", tenon_version(),
          info.device.type == TENON_DEVICE_CUDA ? "GPU: " : "", info.name);
-  s.model = load(&s, info.device, folder, "weights.safetensors");
+  load(&s, folder, !png);
   if (png) {
-    read_png(&s, png);
+    read_png(&s, png, trace);
   } else {
-    read_samples(&s, folder, list_all);
+    read_samples(&s, trace, list_all);
   }
-  tenon_weights_destroy(s.model);
+  destroy_digit_model(s.model);
   tenon_runtime_destroy(s.runtime);
   return EXIT_SUCCESS;
 }

@@ -1,11 +1,21 @@
 #include "examples/digits/model.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 // The line gets a margin, and is cut into windows that start a hop apart. All are in pixels.
 enum { WINDOW = 32, HOP = 16, MARGIN = 8, PIXELS_PER_FRAME = 2 };
 enum { BLANK = 10 };  // The class after the ten digits.
+
+// A graph serves one shape and holds memory of its own, so only the usual widths get one.
+enum { GRAPHS = 16 };
+
+struct digit_model {
+  tenon_weights *weights;
+  _Atomic(tenon_graph *) graphs[GRAPHS];  // By the image's width in hops.
+};
 
 // The tensors of one reading. Zeroed tensors ask ops to allocate their outputs, and releasing them
 // all in one place lets every step return early on failure.
@@ -18,6 +28,11 @@ typedef struct workspace {
 
 static tenon_tensor *new_tensor(workspace *w) { return &w->tensors[w->count++]; }
 
+static tenon_status finish(workspace *w, tenon_status status) {
+  for (int i = 0; i < w->count; i++) tenon_tensor_release(&w->tensors[i]);
+  return status;
+}
+
 static tenon_status find_weight(const workspace *w, const char *layer, const char *name,
                                 const tenon_tensor **out) {
   char path[64];
@@ -25,19 +40,18 @@ static tenon_status find_weight(const workspace *w, const char *layer, const cha
   return tenon_weights_find(w->weights, path, out);
 }
 
-// Makes `image` the line with its margins, as floats from 0 to 1 on the request's device.
-static tenon_status upload_line(workspace *w, digit_line line, tenon_tensor *image) {
+// Makes `image` the line with its margins, as floats from 0 to 1 on the host.
+static tenon_status make_image(workspace *w, digit_line line, tenon_tensor *image) {
   const int64_t width = (line.width + 2 * MARGIN + HOP - 1) / HOP * HOP;
-  tenon_tensor *on_host = new_tensor(w);
-  TENON_TRY(tenon_tensor_empty_host(w->request, TENON_FLOAT32, TENON_DIMS(1, LINE_HEIGHT, width),
-                                    on_host));
-  float *pixel = on_host->data;
+  TENON_TRY(
+      tenon_tensor_empty_host(w->request, TENON_FLOAT32, TENON_DIMS(1, LINE_HEIGHT, width), image));
+  float *pixel = image->data;
   for (int64_t y = 0; y < LINE_HEIGHT; y++) {
     for (int64_t x = -MARGIN; x < width - MARGIN; x++) {
       *pixel++ = x >= 0 && x < line.width ? (float)line.pixels[y * line.width + x] / 255 : 0;
     }
   }
-  return tenon_copy(w->request, on_host, image);
+  return TENON_OK;
 }
 
 // A convolution is unfold and then sgemm. Batch norm and relu follow, in place.
@@ -94,7 +108,7 @@ static tenon_status score_windows(workspace *w, const tenon_tensor *image, tenon
 }
 
 // Makes `log_probs` [frames, 1, classes]. fold adds the scores of windows where they overlap.
-static tenon_status run_network(workspace *w, const tenon_tensor *image, tenon_tensor *log_probs) {
+static tenon_status score_frames(workspace *w, const tenon_tensor *image, tenon_tensor *log_probs) {
   tenon_tensor *scores = new_tensor(w), *joined = new_tensor(w);
   TENON_TRY(score_windows(w, image, scores));
   TENON_TRY(tenon_tensor_reshape(scores, TENON_DIMS(scores->shape[0], -1), scores));
@@ -108,6 +122,29 @@ static tenon_status run_network(workspace *w, const tenon_tensor *image, tenon_t
   TENON_TRY(tenon_fold(w->request, scores, &overlap, joined));
   TENON_TRY(tenon_log_softmax(w->request, joined, 0, log_probs));
   return tenon_tensor_permute(log_probs, TENON_DIMS(2, 1, 0), log_probs);
+}
+
+// The whole network, in the form that a graph captures.
+static tenon_status network(void *model, tenon_request *request, const tenon_tensor *image,
+                            tenon_tensor *log_probs) {
+  workspace w = {.request = request, .weights = ((digit_model *)model)->weights};
+  return finish(&w, score_frames(&w, image, log_probs));
+}
+
+// The first request of each width captures the network, and the others replay it.
+static tenon_status run_network(tenon_request *request, digit_model *model, tenon_tensor *image,
+                                tenon_tensor *log_probs) {
+  const int64_t hops = image->shape[2] / HOP;
+  if (hops >= GRAPHS || !tenon_request_is_caching(request)) {
+    TENON_TRY(tenon_contiguous(request, image, image));
+    return network(model, request, image, log_probs);
+  }
+  tenon_graph *graph = atomic_load(&model->graphs[hops]), *none = NULL;
+  if (graph) return tenon_graph_replay(request, graph, image, 1, log_probs, 1);
+  TENON_TRY(tenon_graph_capture(request, network, model, image, 1, log_probs, 1, &graph));
+  if (!atomic_compare_exchange_strong(&model->graphs[hops], &none, graph))
+    tenon_graph_destroy(graph);
+  return TENON_OK;
 }
 
 // Brings a tensor to the host and waits for it.
@@ -158,22 +195,42 @@ static tenon_status rate(workspace *w, const tenon_tensor *log_probs, int64_t le
   return TENON_OK;
 }
 
-static tenon_status read_line(workspace *w, digit_line line, reading *out) {
+static tenon_status read_line(workspace *w, digit_model *model, digit_line line, reading *out) {
   tenon_tensor *image = new_tensor(w), *log_probs = new_tensor(w);
   int64_t length;
   TENON_REQUIRE(line.width > 0 && line.width <= MOST_LINE_WIDTH,
                 "the line is %lld pixels wide, but must be 1 to %d", (long long)line.width,
                 MOST_LINE_WIDTH);
-  TENON_TRY(upload_line(w, line, image));
-  TENON_TRY(run_network(w, image, log_probs));
+  TENON_TRY(make_image(w, line, image));
+  TENON_TRY(run_network(w->request, model, image, log_probs));
+  tenon_span_begin(w->request, "decode");  // Spans name the parts of a profiled request.
   TENON_TRY(decode(w, log_probs, out->text, &length));
-  return rate(w, log_probs, length, out);
+  TENON_TRY(rate(w, log_probs, length, out));
+  tenon_span_end(w->request);
+  return TENON_OK;
 }
 
-tenon_status read_digits(tenon_request *request, const tenon_weights *weights, digit_line line,
+tenon_status read_digits(tenon_request *request, digit_model *model, digit_line line,
                          reading *out) {
-  workspace w = {.request = request, .weights = weights};
-  const tenon_status status = read_line(&w, line, out);
-  for (int i = 0; i < w.count; i++) tenon_tensor_release(&w.tensors[i]);
+  workspace w = {.request = request};
+  return finish(&w, read_line(&w, model, line, out));
+}
+
+tenon_status load_digit_model(tenon_request *request, const char *path, digit_model **out) {
+  digit_model *model = calloc(1, sizeof *model);
+  if (!model) return TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory");
+  const tenon_status status = tenon_weights_load(request, path, &model->weights);
+  if (status == TENON_OK) {
+    *out = model;
+  } else {
+    free(model);
+  }
   return status;
+}
+
+void destroy_digit_model(digit_model *model) {
+  if (!model) return;
+  for (int i = 0; i < GRAPHS; i++) tenon_graph_destroy(model->graphs[i]);
+  tenon_weights_destroy(model->weights);
+  free(model);
 }

@@ -17,8 +17,13 @@ typedef struct reading {
   double confidence;  // The probability that the model gives to this text.
 } reading;
 
-// Any number of threads may do this at once with the same weights, each in its own request.
-tenon_status read_digits(tenon_request *request, const tenon_weights *weights, digit_line line,
-                         reading *out);
+typedef struct digit_model digit_model;
+
+// Loads the weights onto the request's device.
+tenon_status load_digit_model(tenon_request *request, const char *path, digit_model **out);
+void destroy_digit_model(digit_model *model);
+
+// Any number of threads may do this at once with the same model, each in its own request.
+tenon_status read_digits(tenon_request *request, digit_model *model, digit_line line, reading *out);
 
 #endif  // EXAMPLES_DIGITS_MODEL_H_

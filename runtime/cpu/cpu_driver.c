@@ -51,20 +51,11 @@ static tenon_status describe(int device, tenon_device_info *info) {
   return TENON_OK;
 }
 
-static tenon_status enter(int device, tn_thread_state *previous) {
-  (void)device, (void)previous;
-  return TENON_OK;
-}
-
-static void leave(const tn_thread_state *previous) { (void)previous; }
-
 static tenon_status health(void) { return TENON_OK; }
 
 const tn_driver tn_cpu_driver = {
     .count_devices = count_devices,
     .describe = describe,
-    .enter = enter,
-    .leave = leave,
     .health = health,
     .memory = &(const tn_memory_driver){allocate, free_memory, available, copy, fill},
     .blas = &tn_openblas_driver,

@@ -84,6 +84,18 @@ static void leave(const tn_thread_state *previous) {
   if (previous->switched) (void)tn_libcuda.cuCtxSetCurrent(previous->context);
 }
 
+static tenon_status wait_for_devices(void) {
+  for (int index = 0; index < MOST_DEVICES; index++) {
+    if (!atomic_load(&primary_contexts[index])) continue;
+    tn_thread_state previous;
+    TENON_TRY(enter(index, &previous));
+    const cudaError_t error = cudaDeviceSynchronize();
+    leave(&previous);
+    TENON_TRY(tenon_cuda_status((int)error, "cudaDeviceSynchronize"));
+  }
+  return TENON_OK;
+}
+
 const tn_driver tn_cuda_driver = {
     .count_devices = count_devices,
     .describe = describe,
@@ -95,4 +107,6 @@ const tn_driver tn_cuda_driver = {
     .pages = &tn_cuda_page_driver,
     .streams = &tn_cuda_stream_driver,
     .events = &tn_cuda_event_driver,
+    .graphs = &tn_cuda_graph_driver,
+    .wait_for_devices = wait_for_devices,
 };

@@ -51,5 +51,12 @@ static tenon_status has_passed(void *event, bool *passed) {
   return read_poll(cudaEventQuery(event), "cudaEventQuery", passed);
 }
 
-const tn_event_driver tn_cuda_event_driver = {create_event, destroy_event, record, wait_for_event,
-                                              has_passed};
+static tenon_status elapsed(void *first, void *second, int64_t *nanoseconds) {
+  float milliseconds;
+  TENON_TRY(TN_CUDART(cudaEventElapsedTime, &milliseconds, first, second));
+  *nanoseconds = (int64_t)(milliseconds * 1e6);
+  return TENON_OK;
+}
+
+const tn_event_driver tn_cuda_event_driver = {create_event,   destroy_event, record,
+                                              wait_for_event, has_passed,    elapsed};

@@ -42,6 +42,7 @@ extern const tn_memory_driver tn_cuda_memory_driver;
 extern const tn_page_driver tn_cuda_page_driver;
 extern const tn_stream_driver tn_cuda_stream_driver;
 extern const tn_event_driver tn_cuda_event_driver;
+extern const tn_graph_driver tn_cuda_graph_driver;
 extern const tn_blas_driver tn_cublas_driver;
 
 #endif  // TENON_RUNTIME_CUDA_LIBCUDA_H_

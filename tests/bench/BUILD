@@ -1,4 +1,4 @@
-load("//third_party:rules.bzl", "tenon_library")
+load("//third_party:rules.bzl", "tenon_binary", "tenon_library")
 
 package(default_testonly = True)
 
@@ -20,4 +20,18 @@ cc_binary(
     linkshared = True,
     tags = ["gpu_host"],
     deps = [":allocator"],
+)
+
+cc_library(
+    name = "measure",
+    hdrs = ["measure.h"],
+    deps = ["//:shared"],
+)
+
+tenon_binary(
+    name = "profiler",
+    srcs = ["profiler.c"],
+    linkopts = ["-pthread"],
+    tags = ["gpu_host"],
+    deps = [":measure"],
 )

@@ -1,6 +1,7 @@
 // Runs the example as a user does.
 #include <png.h>
 
+#include <fstream>
 #include <regex>
 
 #include "tests/support/harness.h"
@@ -17,8 +18,8 @@ struct Outcome {
 };
 
 Outcome RunDigits(const std::string &arguments) {
-  const std::string command =
-      "env -u BUILD_WORKING_DIRECTORY examples/digits/digits " + arguments + " 2>&1";
+  const std::string command = "env -u BUILD_WORKING_DIRECTORY TMPDIR=" + testing::TempDir() +
+                              " examples/digits/digits " + arguments + " 2>&1";
   FILE *pipe = popen(command.c_str(), "r");
   std::string text;
   for (int c; (c = fgetc(pipe)) != EOF;) text += static_cast<char>(c);
@@ -50,6 +51,18 @@ TEST_P(Digits, ReadsTheSampleLinesAsTheCpuDoes) {
   for (size_t i = 0; i < confidences.size(); i++) {
     EXPECT_NEAR(std::stod(confidences[i]), std::stod(cpu_confidences.at(i)), 0.0015);
   }
+}
+
+TEST_P(Digits, ProfilesOneReplayAndSaysWhereTheTraceWent) {
+  const Outcome outcome = Read("");
+  EXPECT_EQ(
+      Matches(outcome.text, R"(\n(replay|decode|  sgemm) )"),
+      (std::vector<std::string>{"replay", "  sgemm", "  sgemm", "  sgemm", "  sgemm", "decode"}));
+  EXPECT_TRUE(outcome.says(on_gpu() ? "at level kernels" : "at level ops")) << outcome.text;
+  EXPECT_TRUE(outcome.says(" 0 lost"));
+  std::string first_line;
+  std::getline(std::ifstream(Matches(outcome.text, R"(trace: (\S+))").at(0)), first_line);
+  EXPECT_NE(first_line.find("traceEvents"), std::string::npos);
 }
 
 TEST_P(Digits, ReadsAPng) { EXPECT_TRUE(Read(kPicture).says(kPictureReads)); }

@@ -21,6 +21,7 @@ tenon_library(
         ],
     )
     for name in [
+        "graph_test",
         "op_test",
         "request_test",
         "tensor_test",
@@ -28,8 +29,14 @@ tenon_library(
     ]
 ]
 
-tenon_test(
-    name = "request_pool_test",
-    on_gpu_host = False,
-    deps = ["//tests/support:fake_harness"],
-)
+[
+    tenon_test(
+        name = name,
+        on_gpu_host = False,
+        deps = ["//tests/support:fake_harness"],
+    )
+    for name in [
+        "graph_memory_test",
+        "request_pool_test",
+    ]
+]

@@ -20,8 +20,12 @@ tenon_library(
 
 cc_library(
     name = "checks",
-    hdrs = ["checks.h"],
+    hdrs = [
+        "checks.h",
+        "handles.h",
+    ],
     deps = [
+        "//profiler:api",
         "//runtime:api",
         "//third_party:gtest",
     ],
@@ -41,6 +45,8 @@ cc_library(
 tenon_library(
     name = "fake_gpu",
     srcs = [
+        "fake_cupti.c",
+        "fake_graphs.c",
         "fake_memory.c",
         "fake_runtime.c",
         "fake_state.h",
@@ -49,6 +55,7 @@ tenon_library(
     hdrs = ["fake_gpu.h"],
     deps = [
         "//alloc",
+        "//profiler",
         "//runtime",
     ],
 )

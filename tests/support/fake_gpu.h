@@ -6,8 +6,10 @@
 #ifndef TESTS_SUPPORT_FAKE_GPU_H_
 #define TESTS_SUPPORT_FAKE_GPU_H_
 
+#include "tenon/graph.h"
 #include "tenon/kernel.h"
 #include "tenon/memory.h"
+#include "tenon/profiler.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -25,6 +27,7 @@ typedef struct fake_config {
 
 typedef struct fake_counts {
   int streams, events, blas_contexts, allocations, pages, address_ranges, host_allocations;
+  int graphs, executables;
   size_t memory_used;
   int64_t calls, waits;
 } fake_counts;
@@ -40,6 +43,7 @@ const char *fake_violation(void);
 tenon_status fake_runtime_create(const tenon_runtime_options *options, tenon_runtime **out);
 extern const tenon_op fake_touch_op;  // Queues work on its input.
 extern const tenon_op fake_gemm_op;   // Queues a BLAS call.
+extern const tenon_op fake_copy_op;   // For contiguous tensors.
 
 // Streams of the test's own.
 void *fake_create_stream(void);
@@ -56,6 +60,22 @@ void fake_hold(void *stream, bool held);
 // Whether unfinished work touches the range, and is not ordered before what `stream` queues next.
 // With a NULL stream, whether any unfinished work does.
 bool fake_may_race(const void *address, size_t bytes, void *stream);
+
+// The fake CUPTI. It has one buffer, so any unfinished work holds back a plain flush. It reports a
+// touch as a kernel whose grid is the bytes touched.
+typedef struct fake_cupti {
+  int cupti_version, runtime_version, driver_version;
+  bool missing, held_by_another_tool;
+  int drop_one_in;  // Of its records; 0 for none.
+
+  bool attached, enabled;
+  int loads, attaches, finalizations, forced_flushes;
+  int ranges, open_ranges;  // NVTX's.
+} fake_cupti;
+
+// After a reset it is CUDA 13.0's. Change it only while no other thread is in Tenon.
+fake_cupti *fake_cupti_state(void);
+bool fake_cupti_is_attached(void);
 
 // Makes the call `skipped` calls from now fail with `status`, and if `forever` all after it.
 // Host allocations count as calls. TENON_OK switches failures off.

@@ -2,17 +2,11 @@
 #ifndef TESTS_SUPPORT_FAKE_HARNESS_H_
 #define TESTS_SUPPORT_FAKE_HARNESS_H_
 
-#include <memory>
-
 #include "tests/support/checks.h"
 #include "tests/support/fake_gpu.h"
+#include "tests/support/handles.h"
 
 constexpr int64_t kKiB = 1024, kMiB = 1024 * kKiB;
-
-struct EndRequest {
-  void operator()(tenon_request *request) const { tenon_request_end(request); }
-};
-using Request = std::unique_ptr<tenon_request, EndRequest>;
 
 class FakeGpuTest : public testing::Test {
  protected:
@@ -27,12 +21,13 @@ class FakeGpuTest : public testing::Test {
   }
 
   void Stop() {
+    if (runtime_ && fake_cupti_is_attached()) EXPECT_OK(tenon_runtime_teardown_cupti(runtime_));
     tenon_runtime_destroy(std::exchange(runtime_, nullptr));
     const fake_counts left = fake_count();
     EXPECT_STREQ(fake_violation(), "");
     EXPECT_EQ((Shape{left.streams, left.events, left.blas_contexts, left.allocations, left.pages,
-                     left.address_ranges, left.host_allocations}),
-              Shape(7));
+                     left.address_ranges, left.host_allocations, left.graphs, left.executables}),
+              Shape(9));
   }
 
   Request Begin(tenon_request_options options) {

@@ -42,13 +42,13 @@ static tenon_status available(size_t *bytes) {
 }
 
 static tenon_status copy(void *to, const void *from, size_t bytes, void *stream) {
-  FAKE_CALL();
+  FAKE_LAUNCH();
   fake_queue(stream, (fake_work){.address = to, .bytes = bytes, .source = from});
   return TENON_OK;
 }
 
 static tenon_status fill(void *memory, uint8_t value, size_t bytes, void *stream) {
-  FAKE_CALL();
+  FAKE_LAUNCH();
   fake_queue(stream, (fake_work){.address = memory, .bytes = bytes, .fills = true, .value = value});
   return TENON_OK;
 }

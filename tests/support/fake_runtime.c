@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "alloc/allocator.h"
+#include "profiler/profiler.h"
 #include "runtime/runtime.h"
 #include "tests/support/fake_state.h"
 
@@ -12,6 +13,7 @@ fake_counts fake_live;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char violation[256];
 static _Thread_local int entered;
+static atomic_int threads_inside;
 static bool lost;
 static struct {
   int64_t at;
@@ -40,6 +42,10 @@ static bool failure_is_due(void) {
 
 tenon_status fake_begin_call(const char *name) {
   if (entered == 0) fake_violate("a call was made without the device being current");
+  return fake_fail_if_due(name);
+}
+
+tenon_status fake_fail_if_due(const char *name) {
   if (!failure_is_due()) return TENON_OK;
   lost |= failure.status == TENON_DEVICE_LOST;
   return TENON_FAIL(failure.status, "%s failed on command", name);
@@ -69,6 +75,7 @@ void fake_reset(const fake_config *config) {
   FAKE_LOCKED();
   tn_observe_host_memory(&observer);
   fake_reset_streams();
+  fake_reset_cupti();
   fake_settings = *config;
   fake_live = (fake_counts){0};
   failure.status = TENON_OK;
@@ -98,6 +105,7 @@ static tenon_status create_blas(const tenon_device_info *device, void **out) {
 static tenon_status destroy_blas(void *context) {
   FAKE_CALL();
   if (fake_is_in_use(context, 1)) fake_violate("a BLAS context in use was destroyed");
+  fake_synchronize();
   fake_live.blas_contexts--;
   free(context);
   return TENON_OK;
@@ -114,9 +122,9 @@ static tenon_status gemm(void *handle, const tenon_gemm *unused) {
   (void)unused;
   void *stream = *(void **)handle;
   const bool shared = fake_may_race(handle, 1, stream);
-  FAKE_CALL();
+  FAKE_LAUNCH();
   if (shared) fake_violate("two streams used one BLAS workspace at once");
-  fake_queue(stream, (fake_work){.address = handle, .bytes = 1});
+  fake_queue(stream, (fake_work){.address = handle, .bytes = 1, .is_kernel = true});
   return TENON_OK;
 }
 
@@ -134,13 +142,24 @@ static tenon_status describe(int device, tenon_device_info *info) {
 
 static tenon_status enter(int device, tn_thread_state *previous) {
   (void)device, (void)previous;
-  entered++;
+  if (entered++ == 0) threads_inside++;
   return TENON_OK;
 }
 
 static void leave(const tn_thread_state *previous) {
   (void)previous;
-  entered--;
+  if (--entered == 0) threads_inside--;
+}
+
+bool fake_is_quiet(void) {
+  return threads_inside == 0 && fake_captures == 0 && fake_streams_are_idle();
+}
+
+static tenon_status wait_for_devices(void) {
+  FAKE_LOCKED();
+  TENON_TRY(fake_fail_if_due(__func__));
+  fake_synchronize();
+  return TENON_OK;
 }
 
 static tenon_status health(void) {
@@ -159,6 +178,8 @@ static const tn_driver driver = {
     .pages = &fake_page_driver,
     .streams = &fake_stream_driver,
     .events = &fake_event_driver,
+    .graphs = &fake_graph_driver,
+    .wait_for_devices = wait_for_devices,
 };
 
 static tenon_status nothing(tenon_call *call) {
@@ -169,8 +190,8 @@ static tenon_status nothing(tenon_call *call) {
 static tenon_status touch(tenon_call *call) {
   const tenon_tensor *x = call->inputs[0];
   const size_t bytes = (size_t)tenon_tensor_count(x) * tenon_dtype_size(x->dtype);
-  FAKE_CALL();
-  fake_queue(call->stream, (fake_work){.address = x->data, .bytes = bytes});
+  FAKE_LAUNCH();
+  fake_queue(call->stream, (fake_work){.address = x->data, .bytes = bytes, .is_kernel = true});
   return TENON_OK;
 }
 
@@ -190,9 +211,30 @@ static tenon_status multiply(tenon_call *call) {
 const tenon_op fake_gemm_op = {
     .struct_size = sizeof(tenon_op), .name = "gemm", .shape = nothing, .cuda = multiply};
 
+static tenon_status same_shape(tenon_call *call) {
+  const tenon_tensor *x = call->inputs[0];
+  return tenon_call_declare_output(call, 0, x->dtype, x->rank, x->shape);
+}
+
+static tenon_status transfer(tenon_call *call) {
+  return tenon_tensor_transfer(call->request, call->inputs[0], call->outputs[0]);
+}
+
+const tenon_op fake_copy_op = {.struct_size = sizeof(tenon_op),
+                               .name = "copy",
+                               .inputs = {{"x", TENON_ARG_ANY_DEVICE}},
+                               .outputs = {{"out", TENON_ARG_ANY_DEVICE}},
+                               .shape = same_shape,
+                               .cpu = transfer,
+                               .cuda = transfer};
+
 tenon_status fake_runtime_create(const tenon_runtime_options *options, tenon_runtime **out) {
   static const tenon_op *const ops[] = {&fake_touch_op, &fake_gemm_op, NULL};
-  static const tn_wiring wiring = {
-      .gpu_driver = &driver, .allocator = &tn_caching_allocator, .ops = ops};
+  static const tn_wiring wiring = {.gpu_driver = &driver,
+                                   .allocator = &tn_caching_allocator,
+                                   .profiler = &tn_request_profiler,
+                                   .tracer = &fake_tracer,
+                                   .ops = ops,
+                                   .copy_op = &fake_copy_op};
   return tn_runtime_create(&wiring, options, out);
 }

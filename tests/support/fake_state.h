@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_FAKE_STATE_H_
 #define TESTS_SUPPORT_FAKE_STATE_H_
 
+#include "profiler/tracer.h"
 #include "runtime/driver.h"
 #include "tests/support/fake_gpu.h"
 
@@ -19,6 +20,7 @@ void fake_unlock(const int *unused);
   TENON_TRY(fake_begin_call(__func__))
 
 tenon_status fake_begin_call(const char *name);
+tenon_status fake_fail_if_due(const char *name);
 void fake_violate(const char *what);
 
 typedef struct fake_work {
@@ -27,13 +29,46 @@ typedef struct fake_work {
   const char *source;  // Copied to `address`, unless NULL.
   bool fills;
   uint8_t value;
+  bool is_kernel;
 } fake_work;
+
+// Opens a driver function that queues work. CUPTI's callback runs outside the lock.
+#define FAKE_LAUNCH()     \
+  fake_announce_launch(); \
+  FAKE_CALL()
+
+void fake_announce_launch(void);
+
+// A place in a stream: after its first `position` entries.
+typedef struct fake_mark {
+  struct fake_stream *stream;
+  size_t position;
+} fake_mark;
+
+typedef struct fake_graph {
+  fake_work *nodes;
+  size_t count;
+} fake_graph;
 
 // These need the lock.
 void fake_queue(void *stream, fake_work work);
 bool fake_is_in_use(const void *address, size_t bytes);
+bool fake_has_passed(fake_mark mark);
+fake_graph **fake_capture_of(void *stream);
+void fake_record_work(const fake_work *work, fake_mark end);
+// Runs all the work of every stream, which would ruin a capture.
+void fake_synchronize(void);
+bool fake_is_quiet(void);  // No work is unfinished, and no other thread is in a call or a capture.
+bool fake_streams_are_idle(void);
 void fake_reset_streams(void);
+void fake_reset_cupti(void);
 
+// Makes room for one more than `count` items.
+void *fake_grow(void *items, size_t count, size_t item_size);
+
+extern int fake_captures, fake_traced_executables;
+extern const tn_graph_driver fake_graph_driver;
+extern const tn_tracer fake_tracer;
 extern const tn_memory_driver fake_memory_driver;
 extern const tn_page_driver fake_page_driver;
 extern const tn_stream_driver fake_stream_driver;

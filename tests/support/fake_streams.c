@@ -5,22 +5,18 @@
 
 enum { MOST_STREAMS = 1 << 16 };
 
-typedef struct stream stream;
-
-// A place in a stream: after its first `position` entries.
-typedef struct mark {
-  stream *stream;
-  size_t position;
-} mark;
+typedef struct fake_stream stream;
+typedef fake_mark mark;
 
 typedef struct entry {
   fake_work work;
   mark awaited;
 } entry;
 
-struct stream {
+struct fake_stream {
   entry *entries;
-  size_t queued, done, capacity;
+  fake_graph *capture;
+  size_t queued, done;
   size_t ordered;  // For fake_may_race: how many entries are known to come first.
   int polls;
   bool destroyed, held, per_thread;
@@ -44,13 +40,15 @@ void fake_reset_streams(void) {
   legacy = new_stream();
 }
 
+void *fake_grow(void *items, size_t count, size_t item_size) {
+  if (count & (count - 1)) return items;
+  void *grown = realloc(items, (count ? 2 * count : 1) * item_size);
+  if (!grown) abort();
+  return grown;
+}
+
 static void append(stream *s, entry next) {
-  if (s->queued == s->capacity) {
-    s->capacity = 2 * s->capacity + 8;
-    entry *grown = realloc(s->entries, s->capacity * sizeof next);
-    if (!grown) abort();
-    s->entries = grown;
-  }
+  s->entries = fake_grow(s->entries, s->queued, sizeof next);
   s->entries[s->queued++] = next;
 }
 
@@ -90,9 +88,37 @@ static bool poll_mark(mark goal) {
   return s->done >= goal.position;
 }
 
-static mark end_of(stream *s) { return (mark){s, s->queued}; }
+bool fake_has_passed(mark goal) { return goal.stream->done >= goal.position; }
 
-void fake_queue(void *handle, fake_work work) { append(resolve(handle), (entry){.work = work}); }
+static mark end_of(stream *s) {
+  if (s->capture) fake_violate("a stream was waited for, polled or marked during its capture");
+  return (mark){s, s->queued};
+}
+
+fake_graph **fake_capture_of(void *handle) { return &resolve(handle)->capture; }
+
+void fake_queue(void *handle, fake_work work) {
+  stream *s = resolve(handle);
+  if (s->capture) {
+    s->capture->nodes = fake_grow(s->capture->nodes, s->capture->count, sizeof work);
+    s->capture->nodes[s->capture->count++] = work;
+    return;
+  }
+  append(s, (entry){.work = work});
+  fake_record_work(&work, end_of(s));
+}
+
+bool fake_streams_are_idle(void) {
+  for (int i = 0; i < stream_count; i++) {
+    if (streams[i].done < streams[i].queued) return false;
+  }
+  return true;
+}
+
+void fake_synchronize(void) {
+  if (fake_captures) fake_violate("the device was waited for during a capture");
+  for (int i = 0; i < stream_count; i++) run_to(end_of(&streams[i]));
+}
 
 static void order_before(mark goal) {
   stream *s = goal.stream;
@@ -107,7 +133,7 @@ static bool overlaps(const char *first, size_t first_bytes, const char *second,
 
 static bool may_race(const void *address, size_t bytes, stream *next_on) {
   for (int i = 0; i < stream_count; i++) streams[i].ordered = streams[i].done;
-  if (next_on) order_before(end_of(next_on));
+  if (next_on) order_before((mark){next_on, next_on->queued});
   for (const stream *s = streams; s < streams + stream_count; s++) {
     for (size_t i = s->ordered; i < s->queued; i++) {
       const fake_work *work = &s->entries[i].work;
@@ -149,7 +175,7 @@ void fake_advance_any(unsigned choice, int steps) {
 
 void fake_finish_all(void) {
   FAKE_LOCKED();
-  for (int i = 0; i < stream_count; i++) run_to(end_of(&streams[i]));
+  for (int i = 0; i < stream_count; i++) run_to((mark){&streams[i], streams[i].queued});
 }
 
 void fake_hold(void *handle, bool held) {
@@ -196,8 +222,7 @@ static tenon_status is_idle(void *handle, bool *idle) {
 
 static tenon_status is_capturing(void *handle, bool *capturing) {
   FAKE_CALL();
-  resolve(handle);
-  *capturing = false;
+  *capturing = resolve(handle)->capture != NULL;
   return TENON_OK;
 }
 
@@ -244,5 +269,15 @@ static tenon_status has_passed(void *event, bool *passed) {
   return TENON_OK;
 }
 
-const tn_event_driver fake_event_driver = {create_event, destroy_event, record, wait_for_event,
-                                           has_passed};
+// Each piece of work takes a microsecond.
+static tenon_status elapsed(void *first, void *second, int64_t *nanoseconds) {
+  FAKE_CALL();
+  const mark *from = first, *to = second;
+  if (!fake_has_passed(*from) || !fake_has_passed(*to))
+    fake_violate("an event was timed before it passed");
+  *nanoseconds = 1000 * (int64_t)(to->position - from->position);
+  return TENON_OK;
+}
+
+const tn_event_driver fake_event_driver = {create_event,   destroy_event, record,
+                                           wait_for_event, has_passed,    elapsed};

@@ -8,6 +8,7 @@
 
 #include "tests/support/checks.h"
 #include "tests/support/guarded.h"
+#include "tests/support/handles.h"
 
 // Values on the host, in row-major order, rounded to their dtype.
 struct Array {

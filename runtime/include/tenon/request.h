@@ -13,6 +13,13 @@ extern "C" {
 
 typedef struct tenon_request tenon_request;
 
+// See tenon/profiler.h.
+typedef enum tenon_profile_level {
+  TENON_PROFILE_OFF = 0,
+  TENON_PROFILE_OPS = 1,      // Each op's shapes, times and memory. Other requests pay nothing.
+  TENON_PROFILE_KERNELS = 2,  // Adds kernels, copies and fills, from CUPTI.
+} tenon_profile_level;
+
 // Zero is the default for every field but the first.
 typedef struct tenon_request_options {
   size_t struct_size;  // sizeof(tenon_request_options)
@@ -23,6 +30,9 @@ typedef struct tenon_request_options {
   void *stream;
   size_t memory_budget;  // The most live bytes that the request may hold on its device.
   bool no_memory_caching;
+  tenon_profile_level profile;
+  // With N above 1, only every Nth of the runtime's requests that sample like this is profiled.
+  uint64_t profile_one_in;
 } tenon_request_options;
 
 // `options` may be NULL.
@@ -34,7 +44,8 @@ TENON_MUST_USE tenon_status tenon_request_begin(tenon_runtime *runtime,
 // request stays usable after that.
 TENON_MUST_USE tenon_status tenon_request_wait(tenon_request *request);
 
-// Ends the request without waiting: queued work still runs. Does nothing for NULL.
+// Ends the request without waiting: queued work still runs. Does nothing for NULL. A trace that was
+// not taken is dropped, and if that ends the last use of CUPTI, its teardown does wait.
 void tenon_request_end(tenon_request *request);
 
 // Makes what `request` queues from now on run after what `earlier` has queued so far. Needed to

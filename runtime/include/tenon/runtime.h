@@ -15,21 +15,32 @@ typedef enum tenon_log_level {
   TENON_LOG_WARNING = 1,
 } tenon_log_level;
 
+// Whether CUPTI is finalized when the last request that needs it ends; see tenon/profiler.h.
+typedef enum tenon_teardown {
+  TENON_TEARDOWN_BY_VERSION = 0,  // Yes on CUDA 12.6 and later, and no before.
+  TENON_TEARDOWN_ON = 1,
+  TENON_TEARDOWN_OFF = 2,
+} tenon_teardown;
+
 // Zero is the default for every field but the first.
 typedef struct tenon_runtime_options {
   size_t struct_size;  // sizeof(tenon_runtime_options)
   // Tenon never prints. What it has to say outside a failing call comes here, on any thread.
   void (*log)(void *context, tenon_log_level level, const char *message);
   void *log_context;
-  size_t memory_limit;         // The most bytes to reserve for tensors on each device.
-  size_t pinned_memory_limit;  // The same for each GPU's pinned host memory.
-  bool cpu_only;               // Never touch CUDA.
-  bool no_memory_caching;      // Also set by TENON_NO_MEMORY_CACHING=1.
-  bool poison_memory;          // Fill fresh and freed memory. Also set by TENON_POISON_MEMORY=1.
+  size_t memory_limit;            // The most bytes to reserve for tensors on each device.
+  size_t pinned_memory_limit;     // The same for each GPU's pinned host memory.
+  bool cpu_only;                  // Never touch CUDA.
+  bool no_memory_caching;         // Also set by TENON_NO_MEMORY_CACHING=1.
+  bool poison_memory;             // Fill fresh and freed memory. Also set by TENON_POISON_MEMORY=1.
+  bool nvtx_ranges;               // Mark every op and span for Nsight. Also set by TENON_NVTX=1.
+  tenon_teardown cupti_teardown;  // TEARDOWN_CUPTI overrides this.
+  uint32_t cupti_linger_ms;       // How long a teardown waits for another request to need CUPTI.
+  uint32_t trace_capacity;  // The most ops, and the most kernels, in one trace. By default 65,536.
 } tenon_runtime_options;
 
-// Waits for queued work and frees everything. Requests that are still open go on working, and the
-// last of them to end finishes the job. Live tensors stay valid. Does nothing for NULL.
+// Waits for queued work and frees everything. Open requests and graphs go on working, and the
+// last of them to go finishes the job. Live tensors stay valid. Does nothing for NULL.
 void tenon_runtime_destroy(tenon_runtime *runtime);
 
 // The number of usable GPUs. If it is 0, the log callback was told why.
@@ -44,7 +55,7 @@ typedef struct tenon_device_info {
   size_t l2_cache_bytes;
   size_t total_memory;
   size_t free_memory;  // As the driver or the system reports it now.
-  int64_t streams;     // Request slots made so far; on a GPU each has a stream.
+  int64_t streams;     // Request and graph slots made; on a GPU each has a stream.
   int64_t blas_handles;
 } tenon_device_info;
 

@@ -1,0 +1,243 @@
+#include "profiler/attachment.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/clock.h"
+#include "runtime/executable.h"
+
+// How long to hold other requests up while waiting for the last of them to leave CUDA. Each try is
+// more patient than the one before.
+enum { LEAST_PATIENCE = 20 * TN_MILLISECOND, TRIES_IN_A_CALL = 4, MOST_DOUBLINGS = 8 };
+
+// A teardown that failed rests for this many times its patience, so that serving goes on.
+enum { REST_PER_PATIENCE = 10 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static struct {
+  const tn_tracer *tracer;  // NULL while detached.
+  const tn_driver *driver;
+  int64_t users, objectors;
+  int64_t due;  // When to tear down, or 0.
+  int failures;
+  uint64_t attaches, teardowns;
+} cupti;
+
+// The thread that waits for `due`. It exists only while a teardown is pending.
+static struct {
+  pthread_t thread;
+  pid_t process;
+  bool joinable, running, process_is_exiting;
+} janitor;
+
+static tenon_status close_gate_patiently(void) {
+  tenon_status status = TENON_OK;
+  for (int attempt = 0; attempt < TRIES_IN_A_CALL; attempt++) {
+    status = tn_gate_close((int64_t)LEAST_PATIENCE << 2 * attempt);
+    if (status == TENON_OK) break;
+    tn_sleep(TN_MILLISECOND);  // Lets those who were held up drop their locks.
+  }
+  return tn_in_context("cannot pause the other requests", status);
+}
+
+// The functions from here to `tn_cupti_acquire` need the lock.
+
+// Needs the gate closed, too.
+static tenon_status finalize(void) {
+  TENON_TRY(cupti.driver->wait_for_devices());
+  TENON_TRY(cupti.tracer->set_enabled(false));
+  TENON_TRY(cupti.tracer->flush(true));
+  tn_use_traced_executables(false);
+  const tenon_status status = cupti.tracer->finalize();
+  if (status != TENON_OK) {
+    tn_use_traced_executables(true);
+    return status;
+  }
+  cupti.tracer = NULL;
+  cupti.due = 0;
+  cupti.teardowns++;
+  pthread_cond_broadcast(&changed);
+  return TENON_OK;
+}
+
+static tenon_status tear_down_patiently(void) {
+  TENON_TRY(close_gate_patiently());
+  const tenon_status status = finalize();
+  tn_gate_open();
+  return status;
+}
+
+// Leaves `due` set if it is worth another try.
+static void try_teardown(void) {
+  const int64_t patience = (int64_t)LEAST_PATIENCE
+                           << (cupti.failures < MOST_DOUBLINGS ? cupti.failures : MOST_DOUBLINGS);
+  tenon_status status = tn_gate_close(patience);
+  if (status == TENON_OK) {
+    status = finalize();
+    tn_gate_open();
+  }
+  const bool again = status != TENON_OK && status != TENON_DEVICE_LOST;
+  cupti.failures = again ? cupti.failures + 1 : 0;
+  cupti.due = again ? tn_now() + REST_PER_PATIENCE * patience : 0;
+}
+
+static void *tear_down_when_due(void *unused) {
+  pthread_mutex_lock(&lock);
+  while (cupti.due && !janitor.process_is_exiting) {
+    if (tn_now() >= cupti.due) {
+      try_teardown();
+    } else {
+      const struct timespec due = tn_timespec(cupti.due);
+      pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &due);
+    }
+  }
+  janitor.running = false;
+  pthread_cond_broadcast(&changed);
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
+// Does nothing if the janitor has, or meanwhile gets, work to do.
+static void dismiss_janitor(void) {
+  pthread_cond_broadcast(&changed);
+  while (janitor.running && (!cupti.due || janitor.process_is_exiting))
+    pthread_cond_wait(&changed, &lock);
+  if (janitor.running || !janitor.joinable) return;
+  pthread_join(janitor.thread, NULL);
+  janitor.joinable = false;
+}
+
+// CUDA shuts down after this, and must not be called from then on.
+static void stop_at_exit(void) {
+  if (janitor.process != getpid()) return;  // A forked child has the flags, but not the thread.
+  pthread_mutex_lock(&lock);
+  janitor.process_is_exiting = true;
+  dismiss_janitor();
+  pthread_mutex_unlock(&lock);
+}
+
+static bool wake_janitor(void) {
+  pthread_cond_broadcast(&changed);
+  if (janitor.running) return true;
+  dismiss_janitor();
+  if (!janitor.process) {
+    if (atexit(stop_at_exit) != 0) return false;
+    janitor.process = getpid();
+  }
+  sigset_t all, hosts;  // The host's signals are for the host's threads.
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &hosts);
+  janitor.running = janitor.joinable =
+      pthread_create(&janitor.thread, NULL, tear_down_when_due, NULL) == 0;
+  pthread_sigmask(SIG_SETMASK, &hosts, NULL);
+  return janitor.running;
+}
+
+// Runs when CUPTI is attached and has no users.
+static void wind_down(const tn_cupti_client *client) {
+  tn_saved_message message;
+  tn_save_message(&message);
+  const bool wanted = cupti.objectors == 0 && !janitor.process_is_exiting;
+  if (wanted) cupti.due = tn_now() + client->linger;
+  if (wanted && client->linger == 0) try_teardown();
+  if (cupti.due && !wake_janitor()) try_teardown();
+  if (cupti.tracer) {
+    (void)cupti.tracer->set_enabled(false);  // A failure costs only speed.
+    (void)cupti.tracer->flush(false);
+  }
+  tn_restore_message(&message);
+}
+
+static tenon_status attach(const tn_cupti_client *client) {
+  TENON_TRY(close_gate_patiently());
+  tenon_status status = client->tracer->subscribe();
+  if (status == TENON_OK) {
+    cupti.tracer = client->tracer;
+    cupti.driver = client->driver;
+    cupti.attaches++;
+    tn_use_traced_executables(true);
+    status = client->tracer->set_enabled(true);
+  }
+  tn_gate_open();
+  return status;
+}
+
+static tenon_status start_tracing(tn_cupti_client *client) {
+  if (!cupti.tracer || client->decision.teardown == TENON_TEARDOWN_BY_VERSION) {
+    tn_cuda_versions versions;
+    TENON_TRY(client->tracer->load(&versions));
+    if (client->decision.teardown == TENON_TEARDOWN_BY_VERSION)
+      client->decision = tn_decide_by_version(&versions);
+  }
+  if (client->decision.teardown == TENON_TEARDOWN_OFF && !client->forbids_teardown) {
+    client->forbids_teardown = true;
+    cupti.objectors++;
+  }
+  if (!cupti.tracer) return attach(client);
+  if (cupti.users > 0) return TENON_OK;
+  TENON_TRY(cupti.tracer->subscribe());  // Undone if a teardown failed halfway.
+  return cupti.tracer->set_enabled(true);
+}
+
+tenon_status tn_cupti_acquire(tn_cupti_client *client) {
+  pthread_mutex_lock(&lock);
+  cupti.due = 0;
+  const tenon_status status = start_tracing(client);
+  if (status == TENON_OK) cupti.users++;
+  if (cupti.tracer && cupti.users == 0) wind_down(client);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+void tn_cupti_release(tn_cupti_client *client) {
+  pthread_mutex_lock(&lock);
+  if (--cupti.users == 0) wind_down(client);
+  pthread_mutex_unlock(&lock);
+}
+
+tenon_status tn_cupti_drain(const tn_cupti_client *client) {
+  TENON_TRY(close_gate_patiently());
+  tenon_status status = client->driver->wait_for_devices();
+  if (status == TENON_OK) status = client->tracer->flush(true);
+  tn_gate_open();
+  return status;
+}
+
+void tn_cupti_leave(tn_cupti_client *client) {
+  tn_saved_message message;
+  tn_save_message(&message);
+  pthread_mutex_lock(&lock);
+  cupti.objectors -= client->forbids_teardown;
+  if (cupti.due && !janitor.process_is_exiting) try_teardown();
+  dismiss_janitor();
+  pthread_mutex_unlock(&lock);
+  tn_restore_message(&message);
+}
+
+tenon_status tn_cupti_teardown_now(void) {
+  pthread_mutex_lock(&lock);
+  const tenon_status status = cupti.users > 0
+                                  ? TENON_FAIL(TENON_INVALID_STATE, "a request is being traced")
+                              : cupti.tracer ? tear_down_patiently()
+                                             : TENON_OK;
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+tenon_profiler_state tn_cupti_state(const tn_cupti_client *client) {
+  pthread_mutex_lock(&lock);
+  tenon_profiler_state state = {.struct_size = sizeof state,
+                                .teardown = client->decision.teardown,
+                                .cupti_attached = cupti.tracer != NULL,
+                                .teardown_pending = cupti.due != 0,
+                                .open_traces = cupti.users,
+                                .attaches = cupti.attaches,
+                                .teardowns = cupti.teardowns};
+  memcpy(state.teardown_reason, client->decision.reason, sizeof state.teardown_reason);
+  pthread_mutex_unlock(&lock);
+  return state;
+}

@@ -1,0 +1,117 @@
+// A runtime's profiling, and the start and end of a request's.
+#include "profiler/profiler.h"
+
+#include "profiler/recorder.h"
+#include "runtime/clock.h"
+
+enum { DEFAULT_CAPACITY = 1 << 16 };
+
+static tenon_status open_profiling(tenon_runtime *runtime) {
+  const tenon_runtime_options *options = &runtime->options;
+  const tn_tracer *tracer = runtime->wiring.tracer;
+  TENON_REQUIRE((unsigned)options->cupti_teardown <= TENON_TEARDOWN_OFF,
+                "cupti_teardown is %d, which is not a tenon_teardown", options->cupti_teardown);
+  tn_profiling *profiling = tn_calloc(1, sizeof *profiling);
+  if (!profiling) return TENON_OUT_OF_MEMORY;
+  profiling->cupti = (tn_cupti_client){.tracer = tracer,
+                                       .driver = runtime->wiring.gpu_driver,
+                                       .linger = (int64_t)options->cupti_linger_ms * TN_MILLISECOND,
+                                       .decision = tn_decide_by_settings(options)};
+  profiling->capacity = options->trace_capacity ? options->trace_capacity : DEFAULT_CAPACITY;
+  if (options->nvtx_ranges && tracer->ranges->push) profiling->ranges = tracer->ranges;
+  if (options->nvtx_ranges && !profiling->ranges) {
+    tn_log(options, TENON_LOG_WARNING,
+           "no NVTX ranges: this Tenon was built without NVTX's headers");
+  }
+  runtime->profiling = profiling;
+  return TENON_OK;
+}
+
+static void close_profiling(tn_profiling *profiling) {
+  tn_cupti_leave(&profiling->cupti);
+  tn_free(profiling);
+}
+
+static void start_tracing(tn_recorder *recorder) {
+  tn_profiling *profiling = recorder->profiling;
+  const tenon_status status =
+      recorder->request->stream ? tn_cupti_acquire(&profiling->cupti)
+                                : TENON_FAIL(TENON_UNAVAILABLE, "the CPU has no kernels to trace");
+  if (status != TENON_OK) {
+    recorder->level = TENON_PROFILE_OPS;
+    tn_save_message(&recorder->note);
+    return;
+  }
+  tn_ledger_open(&recorder->ledger, profiling->capacity);
+  recorder->next_launch_nodes = 1;
+  recorder->began_on_tracer = profiling->cupti.tracer->now();
+}
+
+static tenon_status begin(tenon_request *request, const tenon_request_options *options) {
+  tn_profiling *profiling = request->runtime->profiling;
+  const bool chosen =
+      options->profile != TENON_PROFILE_OFF &&
+      (options->profile_one_in <= 1 ||
+       atomic_fetch_add(&profiling->sampling_requests, 1) % options->profile_one_in == 0);
+  if (!chosen && !profiling->ranges) return TENON_OK;
+  tn_recorder *recorder = tn_calloc(1, sizeof *recorder);
+  if (!recorder) return TENON_OUT_OF_MEMORY;
+  recorder->profiling = profiling;
+  recorder->request = request;
+  recorder->target = request->device->target;
+  recorder->level = chosen ? options->profile : TENON_PROFILE_OFF;
+  if (recorder->level == TENON_PROFILE_KERNELS) start_tracing(recorder);
+  recorder->began = tn_now();
+  request->recorder = recorder;
+  return TENON_OK;
+}
+
+static void discard(tn_recorder *recorder) {
+  tn_recorder_stop(recorder);
+  tn_recorder_unwind(recorder, 0);
+  tn_free(recorder);
+}
+
+const tn_profiler tn_request_profiler = {
+    .open = open_profiling,
+    .close = close_profiling,
+    .begin = begin,
+    .discard = discard,
+    .enter = tn_recorder_enter,
+    .leave = tn_recorder_leave,
+    .expect_graph = tn_recorder_expect_graph,
+};
+
+static tenon_status take_trace(tn_recorder *recorder, tenon_trace **out) {
+  if (recorder->request->step_depth > 0)
+    return TENON_FAIL(TENON_INVALID_STATE, "an op is still running");
+  tenon_trace *trace = tn_calloc(1, sizeof *trace);
+  const tenon_status status = trace ? tn_assemble_trace(recorder, trace) : TENON_OUT_OF_MEMORY;
+  tn_recorder_stop(recorder);
+  if (status == TENON_OK) {
+    *out = trace;
+  } else {
+    tenon_trace_destroy(trace);
+  }
+  return status;
+}
+
+tenon_status tenon_request_take_trace(tenon_request *request, tenon_trace **out) {
+  TENON_TRY(tn_check_request(__func__, request));
+  TN_REQUIRE_NON_NULL(out);
+  *out = NULL;
+  if (!request->recorder || request->recorder->level == TENON_PROFILE_OFF) return TENON_OK;
+  return tn_in_context(__func__, take_trace(request->recorder, out));
+}
+
+tenon_status tenon_runtime_profiler_state(tenon_runtime *runtime, tenon_profiler_state *state) {
+  TN_REQUIRE_NON_NULL(runtime);
+  TN_REQUIRE_NON_NULL(state);
+  const tenon_profiler_state known = tn_cupti_state(&runtime->profiling->cupti);
+  return tn_write_struct("tenon_profiler_state", &known, sizeof known, state);
+}
+
+tenon_status tenon_runtime_teardown_cupti(tenon_runtime *runtime) {
+  TN_REQUIRE_NON_NULL(runtime);
+  return tn_in_context(__func__, tn_cupti_teardown_now());
+}

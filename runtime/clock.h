@@ -1,0 +1,25 @@
+#ifndef TENON_RUNTIME_CLOCK_H_
+#define TENON_RUNTIME_CLOCK_H_
+
+#include <stdint.h>
+#include <time.h>
+
+enum { TN_MICROSECOND = 1000, TN_MILLISECOND = 1000 * 1000, TN_SECOND = 1000 * 1000 * 1000 };
+
+// Nanoseconds of CLOCK_MONOTONIC.
+static inline int64_t tn_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * TN_SECOND + now.tv_nsec;
+}
+
+static inline struct timespec tn_timespec(int64_t nanoseconds) {
+  return (struct timespec){nanoseconds / TN_SECOND, nanoseconds % TN_SECOND};
+}
+
+static inline void tn_sleep(int64_t nanoseconds) {
+  const struct timespec duration = tn_timespec(nanoseconds);
+  nanosleep(&duration, NULL);
+}
+
+#endif  // TENON_RUNTIME_CLOCK_H_

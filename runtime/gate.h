@@ -1,0 +1,30 @@
+// The gate through which all of Tenon's CUDA calls pass, in every runtime of the process.
+//
+// CUPTI attaches and detaches safely only while no thread is in CUDA, and anything that waits for
+// a whole device ruins the captures under way. So the gate can be closed, and captures barred.
+//
+// A thread at the gate may hold a lock that one inside needs. Whoever closes it therefore gives up
+// after `patience` nanoseconds, and takes no lock that is held outside the gate.
+#ifndef TENON_RUNTIME_GATE_H_
+#define TENON_RUNTIME_GATE_H_
+
+#include <stdint.h>
+
+#include "tenon/status.h"
+
+// These nest.
+void tn_gate_enter(void);
+void tn_gate_leave(void);
+
+void tn_gate_begin_capture(void);
+void tn_gate_end_capture(void);
+
+// Waits for the captures under way, and holds new ones back. Other calls go on.
+tenon_status tn_gate_bar_captures(int64_t patience);
+void tn_gate_allow_captures(void);
+
+// Bars captures, and then waits until the calling thread is the only one that can call CUDA.
+tenon_status tn_gate_close(int64_t patience);
+void tn_gate_open(void);
+
+#endif  // TENON_RUNTIME_GATE_H_

@@ -1,0 +1,80 @@
+#include <jansson.h>
+
+#include <map>
+
+#include "tests/support/harness.h"
+
+namespace {
+
+using Json = std::unique_ptr<json_t, Destroyer<json_t, json_delete>>;
+
+std::string StringAt(const json_t *object, const char *key) {
+  const char *text = json_string_value(json_object_get(object, key));
+  return text ? text : "";
+}
+
+class Export : public DeviceTest {
+ protected:
+  Trace Profile(const std::vector<std::string> &spans) {
+    const Tensor x = Upload({TENON_FLOAT32, {1000}, 1});
+    EXPECT_OK(tenon_request_wait(request_));
+    const Request request = BeginRequest(runtime(), TENON_PROFILE_KERNELS, device());
+    for (const std::string &name : spans) tenon_span_begin(request.get(), name.c_str());
+    Tensor y;
+    EXPECT_OK(tenon_relu(request.get(), &x, &y));
+    return TakeTrace(request.get());
+  }
+};
+
+TEST_P(Export, ChromeJsonHasTracksArrowsMemoryAndEscapedNames) {
+  const std::string nasty = "\"quoted\" \\ \n\t\x01 </script> größe";
+  std::string long_name = "x";
+  while (long_name.size() < 2000) long_name += "é";
+  const Trace trace = Profile({nasty, "latin\xE9", long_name});
+  json_error_t error;
+  const Json json(json_loads(TextOf(trace, TENON_TRACE_CHROME).c_str(), 0, &error));
+  ASSERT_TRUE(json) << error.text;
+  std::map<std::string, int> phases;
+  std::vector<std::string> host_slices;
+  const json_t *events = json_object_get(json.get(), "traceEvents");
+  for (size_t i = 0; i < json_array_size(events); i++) {
+    const json_t *event = json_array_get(events, i);
+    const std::string phase = StringAt(event, "ph");
+    phases[phase]++;
+    if (phase == "X" && json_integer_value(json_object_get(event, "tid")) == 1)
+      host_slices.push_back(StringAt(event, "name"));
+    if (phase == "C")
+      EXPECT_GE(json_integer_value(json_object_get(json_object_get(event, "args"), "live bytes")),
+                4000);
+  }
+  EXPECT_EQ(host_slices,
+            (std::vector<std::string>{nasty, "latin?", long_name.substr(0, 1023), "relu"}));
+  EXPECT_EQ(phases["M"], on_gpu() ? 4 : 2);
+  EXPECT_EQ(phases["C"], 4);
+  EXPECT_EQ(phases["s"], on_gpu() ? 2 : 0) << "the kernel, and the fill that poisons its output";
+  EXPECT_EQ(phases["f"], phases["s"]);
+  EXPECT_EQ(StringAt(json_object_get(json.get(), "otherData"), "level"),
+            on_gpu() ? "kernels" : "ops");
+}
+
+TEST_P(Export, TheTableShowsNoControlCharacters) {
+  const std::string table = TextOf(Profile({"a\x1B[2J\n\xC2\x9Bz"}), TENON_TRACE_TABLE);
+  for (const char *words :
+       {"\na?[2J??z  ", "\n  relu  ", "float32[1000] -> float32[1000]", " 0 lost"}) {
+    EXPECT_NE(table.find(words), std::string::npos) << words << table;
+  }
+}
+
+TEST_P(Export, AFullDiskIsReported) {
+  const Trace trace = Profile({});
+  FILE *full = fopen("/dev/full", "w");
+  ASSERT_NE(full, nullptr);
+  EXPECT_FAILS(tenon_trace_write(trace.get(), TENON_TRACE_CHROME, full), TENON_BAD_FILE,
+               "No space");
+  EXPECT_INVALID(tenon_trace_write(nullptr, TENON_TRACE_TABLE, full), "trace is NULL");
+  fclose(full);
+}
+
+ON_EVERY_DEVICE(Export);
+
+}  // namespace
