@@ -12,7 +12,7 @@
 // more patient than the one before.
 enum { LEAST_PATIENCE = 20 * TN_MILLISECOND, TRIES_IN_A_CALL = 4, MOST_DOUBLINGS = 8 };
 
-// A teardown that failed rests for this many times its patience, so that serving goes on.
+// A try that failed rests for this many times its patience, so that serving goes on.
 enum { REST_PER_PATIENCE = 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -22,12 +22,15 @@ static struct {
   const tn_tracer *tracer;  // NULL while detached.
   const tn_driver *driver;
   int64_t users, objectors;
-  int64_t due;  // When to tear down, or 0.
+  bool enabled;
+  // Each is a time, or 0 for never.
+  int64_t teardown_at;
+  int64_t due;  // For the next try at disabling or tearing down.
   int failures;
   uint64_t attaches, teardowns;
 } cupti;
 
-// The thread that waits for `due`. It exists only while a teardown is pending.
+// The thread that waits for `due`. It exists only while something is.
 static struct {
   pthread_t thread;
   pid_t process;
@@ -46,10 +49,19 @@ static tenon_status close_gate_patiently(void) {
 
 // The functions from here to `tn_cupti_acquire` need the lock.
 
-// Needs the gate closed, too.
+// These two need the gate closed as well. Switching CUPTI on or off beside threads that launch and
+// capture corrupts its heap, even where it is never finalized.
+
+static tenon_status set_enabled(bool enabled) {
+  cupti.enabled = false;
+  TENON_TRY(cupti.tracer->set_enabled(enabled));
+  cupti.enabled = enabled;
+  return TENON_OK;
+}
+
 static tenon_status finalize(void) {
   TENON_TRY(cupti.driver->wait_for_devices());
-  TENON_TRY(cupti.tracer->set_enabled(false));
+  TENON_TRY(set_enabled(false));
   TENON_TRY(cupti.tracer->flush(true));
   tn_use_traced_executables(false);
   const tenon_status status = cupti.tracer->finalize();
@@ -58,7 +70,7 @@ static tenon_status finalize(void) {
     return status;
   }
   cupti.tracer = NULL;
-  cupti.due = 0;
+  cupti.due = cupti.teardown_at = 0;
   cupti.teardowns++;
   pthread_cond_broadcast(&changed);
   return TENON_OK;
@@ -71,25 +83,32 @@ static tenon_status tear_down_patiently(void) {
   return status;
 }
 
-// Leaves `due` set if it is worth another try.
-static void try_teardown(void) {
+// Tears down if it is time to, and otherwise disables. Leaves `due` set if more is to be done.
+static void try_to_settle(void) {
   const int64_t patience = (int64_t)LEAST_PATIENCE
                            << (cupti.failures < MOST_DOUBLINGS ? cupti.failures : MOST_DOUBLINGS);
+  const bool tears_down = cupti.teardown_at && tn_now() >= cupti.teardown_at;
   tenon_status status = tn_gate_close(patience);
   if (status == TENON_OK) {
-    status = finalize();
+    status = tears_down ? finalize() : set_enabled(false);
     tn_gate_open();
   }
+  if (status == TENON_DEVICE_LOST) cupti.teardown_at = 0;
   const bool again = status != TENON_OK && status != TENON_DEVICE_LOST;
   cupti.failures = again ? cupti.failures + 1 : 0;
-  cupti.due = again ? tn_now() + REST_PER_PATIENCE * patience : 0;
+  cupti.due = again ? tn_now() + REST_PER_PATIENCE * patience : cupti.teardown_at;
 }
 
-static void *tear_down_when_due(void *unused) {
+static void hurry(void) {
+  if (cupti.teardown_at) cupti.teardown_at = tn_now();
+  try_to_settle();
+}
+
+static void *settle_when_due(void *unused) {
   pthread_mutex_lock(&lock);
   while (cupti.due && !janitor.process_is_exiting) {
     if (tn_now() >= cupti.due) {
-      try_teardown();
+      try_to_settle();
     } else {
       const struct timespec due = tn_timespec(cupti.due);
       pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &due);
@@ -132,35 +151,31 @@ static bool wake_janitor(void) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &hosts);
   janitor.running = janitor.joinable =
-      pthread_create(&janitor.thread, NULL, tear_down_when_due, NULL) == 0;
+      pthread_create(&janitor.thread, NULL, settle_when_due, NULL) == 0;
   pthread_sigmask(SIG_SETMASK, &hosts, NULL);
   return janitor.running;
 }
 
 // Runs when CUPTI is attached and has no users.
 static void wind_down(const tn_cupti_client *client) {
+  if (janitor.process_is_exiting) return;
   tn_saved_message message;
   tn_save_message(&message);
-  const bool wanted = cupti.objectors == 0 && !janitor.process_is_exiting;
-  if (wanted) cupti.due = tn_now() + client->linger;
-  if (wanted && client->linger == 0) try_teardown();
-  if (cupti.due && !wake_janitor()) try_teardown();
-  if (cupti.tracer) {
-    (void)cupti.tracer->set_enabled(false);  // A failure costs only speed.
-    (void)cupti.tracer->flush(false);
-  }
+  if (cupti.objectors == 0) cupti.teardown_at = tn_now() + client->linger;
+  try_to_settle();
+  if (cupti.due && !wake_janitor()) hurry();
   tn_restore_message(&message);
 }
 
-static tenon_status attach(const tn_cupti_client *client) {
+static tenon_status enable(const tn_cupti_client *client) {
   TENON_TRY(close_gate_patiently());
   tenon_status status = client->tracer->subscribe();
   if (status == TENON_OK) {
+    cupti.attaches += !cupti.tracer;
     cupti.tracer = client->tracer;
     cupti.driver = client->driver;
-    cupti.attaches++;
     tn_use_traced_executables(true);
-    status = client->tracer->set_enabled(true);
+    status = set_enabled(true);
   }
   tn_gate_open();
   return status;
@@ -177,15 +192,12 @@ static tenon_status start_tracing(tn_cupti_client *client) {
     client->forbids_teardown = true;
     cupti.objectors++;
   }
-  if (!cupti.tracer) return attach(client);
-  if (cupti.users > 0) return TENON_OK;
-  TENON_TRY(cupti.tracer->subscribe());  // Undone if a teardown failed halfway.
-  return cupti.tracer->set_enabled(true);
+  return cupti.enabled ? TENON_OK : enable(client);
 }
 
 tenon_status tn_cupti_acquire(tn_cupti_client *client) {
   pthread_mutex_lock(&lock);
-  cupti.due = 0;
+  cupti.due = cupti.teardown_at = 0;
   const tenon_status status = start_tracing(client);
   if (status == TENON_OK) cupti.users++;
   if (cupti.tracer && cupti.users == 0) wind_down(client);
@@ -212,7 +224,7 @@ void tn_cupti_leave(tn_cupti_client *client) {
   tn_save_message(&message);
   pthread_mutex_lock(&lock);
   cupti.objectors -= client->forbids_teardown;
-  if (cupti.due && !janitor.process_is_exiting) try_teardown();
+  if (cupti.due && !janitor.process_is_exiting) hurry();
   dismiss_janitor();
   pthread_mutex_unlock(&lock);
   tn_restore_message(&message);
@@ -233,7 +245,7 @@ tenon_profiler_state tn_cupti_state(const tn_cupti_client *client) {
   tenon_profiler_state state = {.struct_size = sizeof state,
                                 .teardown = client->decision.teardown,
                                 .cupti_attached = cupti.tracer != NULL,
-                                .teardown_pending = cupti.due != 0,
+                                .teardown_pending = cupti.teardown_at != 0,
                                 .open_traces = cupti.users,
                                 .attaches = cupti.attaches,
                                 .teardowns = cupti.teardowns};

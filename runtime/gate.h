@@ -1,6 +1,6 @@
 // The gate through which all of Tenon's CUDA calls pass, in every runtime of the process.
 //
-// CUPTI attaches and detaches safely only while no thread is in CUDA, and anything that waits for
+// CUPTI is safely switched on or off only while no thread is in CUDA, and anything that waits for
 // a whole device ruins the captures under way. So the gate can be closed, and captures barred.
 //
 // A thread at the gate may hold a lock that one inside needs. Whoever closes it therefore gives up

@@ -69,7 +69,8 @@ static tenon_status check_fit(const tenon_graph *graph, const arguments *given) 
 
 static tenon_status copy_in(tenon_request *request, tenon_graph *graph, const arguments *given) {
   for (int i = 0; i < graph->input_count; i++) {
-    TENON_TRY(tn_request_copy(request, &given->inputs[i], &graph->inputs[i]));
+    tenon_tensor to = graph->inputs[i];  // A call rewrites its output's struct, which others read.
+    TENON_TRY(tn_request_copy(request, &given->inputs[i], &to));
   }
   return TENON_OK;
 }

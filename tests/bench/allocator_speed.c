@@ -12,10 +12,6 @@ typedef struct timing {
   double nanoseconds[MOST_THREADS];
 } timing;
 
-static int compare_doubles(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // One size is freed at once. Mixed sizes, from 512 B to 2 MiB, are freed four allocations later.
 static void time_client(client *c, int index, void *context) {
   timing *t = context;
@@ -41,8 +37,7 @@ static void time_client(client *c, int index, void *context) {
   }
   for (unsigned i = 0; i <= last_kept; i++) a->release(c, &buffers[i]);
   a->end(c);
-  qsort(repeats + 1, REPEATS, sizeof *repeats, compare_doubles);  // The first warms up.
-  t->nanoseconds[index] = repeats[1 + REPEATS / 2];
+  t->nanoseconds[index] = median(repeats + 1, REPEATS);  // The first warms up.
 }
 
 double time_pairs(const allocator *a, int threads, int pairs, bool mixed_sizes) {

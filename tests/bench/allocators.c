@@ -15,12 +15,6 @@ void insist(bool succeeded, const char *what) {
 
 #define MUST(call) insist((call) == 0, #call)
 
-double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 typedef struct worker {
   pthread_t thread;
   client client;

@@ -3,7 +3,7 @@
 #define TESTS_BENCH_ALLOCATORS_H_
 
 #include <cuda_runtime_api.h>
-#include <tenon/tenon.h>
+#include "tests/bench/measure.h"
 
 // A thread's way into an allocator.
 typedef struct client {
@@ -40,7 +40,6 @@ extern struct pytorch_hooks {
 } pytorch;
 
 void insist(bool succeeded, const char *what);
-double seconds_now(void);
 
 // Runs `work` on that many threads, each with a stream, from the same instant.
 void run_clients(int threads, void (*work)(client *c, int index, void *context), void *context);

@@ -66,6 +66,8 @@ class LifeCycle : public FakeGpuTest {
       });
     }
     for (std::thread &thread : threads) thread.join();
+    if (options_.cupti_teardown == TENON_TEARDOWN_OFF)
+      EXPECT_OK(tenon_runtime_teardown_cupti(runtime_));
     AwaitTeardown();
     EXPECT_EQ(ProfilerStateOf(runtime_).open_traces, 0);
     EXPECT_EQ(fake_cupti_state()->attaches, fake_cupti_state()->finalizations);
@@ -169,6 +171,12 @@ TEST_F(LifeCycle, SurvivesRaces) { Race(); }
 
 TEST_F(LifeCycle, SurvivesRacesWithALingeringTeardown) {
   Linger(1);
+  Race();
+}
+
+TEST_F(LifeCycle, SurvivesRacesWithoutTeardown) {
+  options_.cupti_teardown = TENON_TEARDOWN_OFF;
+  Start();
   Race();
 }
 

@@ -83,6 +83,7 @@ static tenon_status subscribe(void) {
 static tenon_status set_enabled(bool enabled) {
   FAKE_CUPTI_CALL();
   if (!state.attached) fake_violate("CUPTI was switched without being attached");
+  if (!fake_is_paused()) fake_violate("CUPTI was switched while another thread was in CUDA");
   state.enabled = enabled && subscribed;
   return TENON_OK;
 }
@@ -121,7 +122,8 @@ static tenon_status finalize(void) {
   TENON_TRY(fake_fail_if_due(__func__));
   if (!state.attached) fake_violate("CUPTI was finalized without being attached");
   if (flushing || record_count) fake_violate("CUPTI was finalized before its flushes were done");
-  if (!fake_is_quiet()) fake_violate("CUPTI was finalized while CUDA was in use");
+  if (!fake_is_paused() || !fake_streams_are_idle())
+    fake_violate("CUPTI was finalized while CUDA was in use");
   if (fake_traced_executables) fake_violate("an executable graph that CUPTI traced outlived it");
   state.attached = state.enabled = false;
   state.finalizations++;

@@ -151,9 +151,7 @@ static void leave(const tn_thread_state *previous) {
   if (--entered == 0) threads_inside--;
 }
 
-bool fake_is_quiet(void) {
-  return threads_inside == 0 && fake_captures == 0 && fake_streams_are_idle();
-}
+bool fake_is_paused(void) { return threads_inside == 0 && fake_captures == 0; }
 
 static tenon_status wait_for_devices(void) {
   FAKE_LOCKED();

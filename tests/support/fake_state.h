@@ -58,7 +58,7 @@ fake_graph **fake_capture_of(void *stream);
 void fake_record_work(const fake_work *work, fake_mark end);
 // Runs all the work of every stream, which would ruin a capture.
 void fake_synchronize(void);
-bool fake_is_quiet(void);  // No work is unfinished, and no other thread is in a call or a capture.
+bool fake_is_paused(void);  // No thread is in a call or a capture.
 bool fake_streams_are_idle(void);
 void fake_reset_streams(void);
 void fake_reset_cupti(void);
