@@ -5,6 +5,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <atomic>
 #include <type_traits>
 
 #include "ops/common/op_support.h"
@@ -44,6 +45,24 @@ inline bool tn_is_vector_aligned(const void *address) {
    : (size) == 8 ? function<uint64_t>(__VA_ARGS__) \
    : (size) == 2 ? function<uint16_t>(__VA_ARGS__) \
                  : function<uint8_t>(__VA_ARGS__))
+
+template <typename Item>
+tenon_status tn_scratch_array(tenon_call *call, int64_t count, Item **out) {
+  return tenon_call_scratch(call, count, sizeof(Item), reinterpret_cast<void **>(out));
+}
+
+// Lets KERNEL have more than 48 KiB of shared memory. Asks CUDA once for each device.
+template <auto KERNEL>
+tenon_status tn_allow_shared_bytes(const tenon_call *call, int bytes) {
+  static std::atomic<uint64_t> devices;
+  const uint64_t device = UINT64_C(1) << call->device->device.index;
+  if (devices & device) return TENON_OK;
+  TENON_TRY(tenon_cuda_status(
+      cudaFuncSetAttribute(KERNEL, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+      "cudaFuncSetAttribute"));
+  devices |= device;
+  return TENON_OK;
+}
 
 __device__ inline int64_t tn_thread_index() {
   return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
