@@ -1,3 +1,4 @@
+load("@tenon_cuda//:config.bzl", "HAS_CUDA")
 load("//third_party:rules.bzl", "tenon_binary", "tenon_library")
 
 package(default_testonly = True)
@@ -10,7 +11,7 @@ tenon_library(
         "allocators.c",
         "allocators.h",
     ],
-    deps = ["//:shared"],
+    deps = [":measure"],
     alwayslink = True,
 )
 
@@ -35,3 +36,15 @@ tenon_binary(
     tags = ["gpu_host"],
     deps = [":measure"],
 )
+
+tenon_library(
+    name = "call_overhead_main",
+    cuda_srcs = ["call_overhead.cu"],
+    deps = [":measure"],
+)
+
+[cc_binary(
+    name = "call_overhead",
+    tags = ["gpu_host"],
+    deps = [":call_overhead_main"],
+)] if HAS_CUDA else []

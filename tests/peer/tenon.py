@@ -8,7 +8,7 @@ The library is the one that TENON_LIBRARY names, or else bazel-bin/libtenon.so.
 import ctypes
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -19,7 +19,7 @@ from torch.utils.dlpack import from_dlpack
 
 Attribute = bool | int | float | str | Sequence[int] | None
 
-_MAX_RANK, _MAX_OUTPUTS = 8, 8
+_MAX_RANK, _MAX_OUTPUTS, _MAX_OPTIONS_SIZE = 8, 8, 256
 _CPU, _CUDA = 1, 2
 _BOOL, _INT, _FLOAT, _PAIR, _CHOICE = range(1, 6)
 _LEGACY_STREAM = 1
@@ -149,30 +149,53 @@ def _named_value(op: str, name: str, value: Attribute) -> _NamedValue:
     return _NamedValue(name.encode(), kind, held)
 
 
+class Prepared:
+    """One call with its arguments converted, so that `run` is the C call and nothing more."""
+
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        op: str,
+        inputs: Sequence[torch.Tensor | None],
+        attributes: Mapping[str, Attribute],
+    ) -> None:
+        values = [_named_value(op, *item) for item in attributes.items() if item[1] is not None]
+        handle, options = c_void_p(), (c_double * (_MAX_OPTIONS_SIZE // 8))()
+        check(library().tenon_op_find(_runtime(), op.encode(), byref(handle)))
+        named = (_NamedValue * len(values))(*values)
+        check(library().tenon_op_parse_options(handle, named, len(values), options))
+        gpus = [x.device for x in inputs if x is not None and x.is_cuda]
+        self.request = cleanup.enter_context(request(gpus[0] if gpus else torch.device("cpu")))
+        given: list[Any] = [None if x is None else _from_torch(x, cleanup) for x in inputs]
+        self._outputs = [ctypes.pointer(_Tensor()) for _ in range(_MAX_OUTPUTS)]
+        cleanup.callback(self.release)
+        self.run = functools.partial(
+            library().tenon_op_call,
+            self.request,
+            handle,
+            (POINTER(_Tensor) * len(given))(*given),
+            len(given),
+            options,
+            (POINTER(_Tensor) * _MAX_OUTPUTS)(*self._outputs),
+            _MAX_OUTPUTS,
+        )
+
+    def results(self) -> list[torch.Tensor]:
+        check(library().tenon_request_wait(self.request))
+        return [to_torch(output) for output in self._outputs if output.contents.storage]
+
+    def release(self) -> None:
+        """Drops the outputs, so that the next run allocates them again."""
+        for output in self._outputs:
+            library().tenon_tensor_release(output)
+
+
 def call(op: str, /, *inputs: torch.Tensor | None, **attributes: Attribute) -> list[torch.Tensor]:
     """Runs an op without copying its inputs, waits, and returns the outputs that it produced.
 
     It runs on the GPU if any input is there. An attribute that is None keeps its default.
     """
-    gpus = [x.device for x in inputs if x is not None and x.is_cuda]
-    values = [_named_value(op, *item) for item in attributes.items() if item[1] is not None]
     with ExitStack() as cleanup:
-        handle = cleanup.enter_context(request(gpus[0] if gpus else torch.device("cpu")))
-        given: list[Any] = [None if x is None else _from_torch(x, cleanup) for x in inputs]
-        outputs = [ctypes.pointer(_Tensor()) for _ in range(_MAX_OUTPUTS)]
-        for output in outputs:
-            cleanup.callback(library().tenon_tensor_release, output)
-        check(
-            library().tenon_op_call_by_name(
-                handle,
-                op.encode(),
-                (POINTER(_Tensor) * len(given))(*given),
-                len(given),
-                (_NamedValue * len(values))(*values),
-                len(values),
-                (POINTER(_Tensor) * len(outputs))(*outputs),
-                len(outputs),
-            )
-        )
-        check(library().tenon_request_wait(handle))
-        return [to_torch(output) for output in outputs if output.contents.storage]
+        prepared = Prepared(cleanup, op, inputs, attributes)
+        check(prepared.run())
+        return prepared.results()

@@ -1,0 +1,75 @@
+"""Series of shapes beside the table's, from small to ten times its size, in which to find cliffs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Shape = dict[str, Any]
+# A family, the first and last size, and the shape of a size.
+Series = tuple[str, int, int, Callable[[int], Shape]]
+
+
+def square(fill: str) -> Callable[[int], Shape]:
+    return lambda size: {"m": size, "n": size, "k": size, "fill": fill}
+
+
+def keys(dtype: str, **more: Any) -> Callable[[int], Shape]:
+    return lambda count: {"dtype": dtype, "count": count, **more}
+
+
+def images(*shape: int, **more: Any) -> Callable[[int], Shape]:
+    """The size takes the place of each 0."""
+    return lambda size: {"shape": [extent or size for extent in shape], **more}
+
+
+def windows(kernel: Any, stride: Any, padding: Any) -> Shape:
+    return {"kernel": kernel, "stride": stride, "padding": padding}
+
+
+def speech(frames: int, batch: int, classes: int, **more: Any) -> Shape:
+    return {"frames": frames, "batch": batch, "classes": classes, "labels": frames // 4, **more}
+
+
+SERIES: list[Series] = [
+    ("sgemm", 60, 17_000, lambda s: {"m": s, "n": s, "k": s, "trans_b": False, "offset": 1}),
+    ("sgemm", 2, 4000, lambda s: {"m": s, "n": 4096, "k": 4096}),
+    ("sgemm", 30, 100_000, lambda s: {"m": 1024, "n": 1024, "k": s, "fill": "positive"}),
+    ("sgemm", 100, 13_000, lambda s: {"m": 4, "n": s, "k": s}),
+    ("sgemm", 100, 13_000, lambda s: {"m": 4, "n": s + 1 & ~3, "k": s, "trans_b": False}),
+    ("sgemm", 100, 13_000, lambda s: {"m": 1, "n": s, "k": s, "trans_b": False}),
+    ("sgemm", 30, 2000, lambda s: {"m": s, "n": s, "k": 512, "batch": [16]}),
+    ("sgemm", 4095, 4095, square("softmax")),
+    ("sgemm", 4095, 4095, square("wide")),
+    ("sgemm", 4095, 4095, square("an inf in every row")),
+    ("ctc_loss", 20, 12_000, lambda s: speech(s, 8, 32, ragged=True)),
+    ("ctc_loss", 1, 640, lambda s: speech(400, s, 1024)),
+    ("unique", 100, 160_000_000, keys("int64", values=2**62)),
+    ("unique", 3000, 160_000_000, keys("float32")),
+    ("unique", 3000, 160_000_000, keys("int64", values=10**7, skewed=True)),
+    ("unique", 3000, 16_000_000, keys("int64", values=1000, times=0x1234_5678_9ABC_D)),
+    ("unique", 3000, 16_000_000, keys("int16", values=30_000)),
+    ("unique", 3000, 160_000_000, keys("int32", values=3, consecutive=True)),
+    ("unique", 10, 10_000_000, keys("int32", values=40, columns=4)),
+    ("unique", 10, 500_000, keys("float32", columns=17)),
+    ("unique", 10, 500_000, keys("float32", columns=17, equal_columns=8)),
+    ("batch_norm", 1, 320, images(0, 256, 56, 56)),
+    ("batch_norm", 1, 640, images(0, 2048, 7, 7)),
+    ("batch_norm", 1, 320, images(0, 64, 55, 55, channels_last=True, dtype="float16")),
+    ("batch_norm", 100, 2_000_000, images(0, 16)),
+    ("batch_norm", 8, 160_000, images(0, 1000)),
+    ("batch_norm", 10, 1_000_000, images(4, 32, 0, offset=1)),
+    ("unfold", 8, 180, images(32, 64, 0, 0, **windows(3, 1, 1))),
+    ("unfold", 16, 700, images(32, 3, 0, 0, **windows(7, 2, 3), offset=1)),
+    ("unfold", 32, 700, images(64, 3, 0, 0, **windows(14, 14, 0))),
+    ("unfold", 1000, 2_000_000, images(8, 1, 1, 0, **windows([1, 400], [1, 160], 0))),
+    ("unfold", 100, 100_000, images(8, 64, 1, 0, **windows([1, 5], 1, [0, 2]), dtype="float16")),
+]
+
+
+def sizes(first: int, last: int, steps: int) -> list[int]:
+    """Evenly spaced on a log scale, and odd."""
+    return sorted({round(first * (last / first) ** (i / (steps - 1))) | 1 for i in range(steps)})
+
+
+def series(steps: int) -> Iterator[tuple[str, list[Shape]]]:
+    for family, first, last, shape_of in SERIES:
+        yield family, [shape_of(size) for size in sizes(first, last, steps)]
