@@ -34,10 +34,14 @@ static inline void tn_charge(tn_arena *arena, tn_block *block, size_t bytes, boo
   if (arena->request.live > arena->request.peak) arena->request.peak = arena->request.live;
 }
 
+static inline void tn_refund(tn_arena *arena, const tn_block *block, size_t bytes, size_t size) {
+  arena->usage[TN_REQUESTED] -= bytes;
+  arena->usage[TN_LIVE] -= size;
+  if (block->use == arena->use) arena->request.live -= size;
+}
+
 static inline void tn_discharge(tn_arena *arena, const tn_block *block) {
-  arena->usage[TN_REQUESTED] -= block->storage.bytes;
-  arena->usage[TN_LIVE] -= block->size;
-  if (block->use == arena->use) arena->request.live -= block->size;
+  tn_refund(arena, block, block->storage.bytes, block->size);
 }
 
 // ---- These need the heap's lock, and not the arena's. ----

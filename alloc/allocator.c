@@ -116,6 +116,22 @@ static tenon_status allocate(tn_arena *arena, size_t bytes, tenon_storage **out)
   return status;
 }
 
+static bool shrink(tenon_storage *storage, size_t bytes) {
+  if (bytes == storage->bytes) return true;
+  if (storage->destroy != free_cached) return false;
+  tn_block *block = (tn_block *)storage;
+  tn_arena *arena = block->arena;
+  const size_t size = tn_round_up(bytes ? bytes : 1, TN_GRANULE), freed = block->size - size;
+  tn_arena_lock(arena);
+  const bool shrunk = freed == 0 || tn_bins_put_tail(&arena->bins, block, size, tn_stamp());
+  if (shrunk) {
+    tn_refund(arena, block, storage->bytes - bytes, freed);
+    storage->bytes = bytes;
+  }
+  tn_arena_unlock(arena);
+  return shrunk;
+}
+
 const tn_allocator tn_caching_allocator = {
     .create_heap = tn_heap_create,
     .close_heap = tn_heap_close,
@@ -125,4 +141,5 @@ const tn_allocator tn_caching_allocator = {
     .hold = tn_arena_hold,
     .usage = tn_arena_measure,
     .allocate = allocate,
+    .shrink = shrink,
 };

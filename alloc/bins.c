@@ -47,23 +47,37 @@ static inline tn_block *find(const tn_bins *bins, size_t size) {
   return first_from(bins, bin + 1);
 }
 
+static inline bool has_spare(tn_bins *bins) {
+  return bins->spares || (bins->spares = tn_block_new());
+}
+
+// Needs a spare. Returns the part beyond `size`, which is in no bin.
+static inline tn_block *split(tn_bins *bins, tn_block *block, size_t size) {
+  tn_block *rest = bins->spares;
+  bins->spares = rest->next;
+  tn_block_split(block, size, rest);
+  rest->left = block;
+  rest->right = block->right;
+  if (rest->right) rest->right->left = rest;
+  block->right = rest;
+  return rest;
+}
+
 tn_block *tn_bins_cut(tn_bins *bins, size_t size) {
   tn_block *block = find(bins, size);
-  if (!block) return NULL;
-  if (block->size > size && !bins->spares && !(bins->spares = tn_block_new())) return NULL;
+  if (!block || (block->size > size && !has_spare(bins))) return NULL;
   unlink_block(bins, block);
-  if (block->size > size) {
-    tn_block *rest = bins->spares;
-    bins->spares = rest->next;
-    tn_block_split(block, size, rest);
-    rest->left = block;
-    rest->right = block->right;
-    if (rest->right) rest->right->left = rest;
-    block->right = rest;
-    link_block(bins, rest);
-  }
+  if (block->size > size) link_block(bins, split(bins, block, size));
   block->state = TN_BLOCK_LIVE;
   return block;
+}
+
+bool tn_bins_put_tail(tn_bins *bins, tn_block *block, size_t size, uint64_t stamp) {
+  if (!has_spare(bins)) return false;
+  tn_block *tail = split(bins, block, size);
+  tail->stamp = stamp;
+  tn_bins_merge(bins, tail);
+  return true;
 }
 
 // Grows `block` over its right neighbour. Neither is in a bin.

@@ -46,6 +46,9 @@ static inline void tn_bins_put(tn_bins *bins, tn_block *block) {
   bins->bytes += block->size;
 }
 
+// Takes what a live block has beyond `size`. Returns false if there is no host memory for that.
+bool tn_bins_put_tail(tn_bins *bins, tn_block *block, size_t size, uint64_t stamp);
+
 // Moves the blocks stamped before `passed` into `pool`.
 void tn_bins_flush(tn_bins *bins, uint64_t passed, tn_pool *pool);
 // Merges blocks that touch without knowing it, having come from the pool separately.

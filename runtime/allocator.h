@@ -38,6 +38,9 @@ typedef struct tn_allocator {
   tn_arena_usage (*usage)(tn_arena *arena);
   // The storage comes back already known to be in use on the arena's timeline.
   tenon_status (*allocate)(tn_arena *arena, size_t bytes, tenon_storage **out);
+  // Frees all but the first `bytes` of storage that only its own request has used. Returns false
+  // where it cannot.
+  bool (*shrink)(tenon_storage *storage, size_t bytes);
 } tn_allocator;
 
 #endif  // TENON_RUNTIME_ALLOCATOR_H_

@@ -204,12 +204,46 @@ static tenon_status prepare_output(tn_frame *frame, uint32_t index) {
   return TENON_OK;
 }
 
+// Fits what tenon_call_reserve_output allocated to the shape that the output now has.
+static tenon_status trim_reserved(const tn_frame *frame, tenon_tensor *output) {
+  tenon_request *request = frame->call.request;
+  size_t bytes;
+  TENON_TRY(tn_dense_bytes(output->dtype, output->rank, output->shape, &bytes));
+  TENON_REQUIRE(bytes <= output->storage->bytes, "the length is more than was reserved");
+  tn_set_dense_strides(output, TENON_LAYOUT_CONTIGUOUS);
+  if (request->allocator->shrink(output->storage, bytes)) return TENON_OK;
+  tenon_tensor exact = *output;
+  TENON_TRY(tn_request_allocate(request, TENON_LAYOUT_CONTIGUOUS, &exact));
+  const tenon_status status = tenon_tensor_transfer(request, output, &exact);
+  tenon_tensor_release(output);
+  *output = exact;
+  return status;
+}
+
 tenon_status tn_prepare_outputs(tn_frame *frame) {
   TN_FOR_EACH_BIT(i, frame->declared_outputs) {
-    TENON_TRY(prepare_output(frame, i));
+    TENON_TRY(frame->allocated_outputs >> i & 1 ? trim_reserved(frame, &frame->outputs[i])
+                                                : prepare_output(frame, i));
     tn_request_note_use(frame->call.request, &frame->outputs[i]);
     frame->call.outputs[i] = &frame->outputs[i];
   }
+  return TENON_OK;
+}
+
+tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most, void **out) {
+  tn_frame *frame = tn_frame_of(call);
+  const uint32_t open =
+      frame->length_unknown ? frame->declared_outputs & ~frame->allocated_outputs : 0;
+  TENON_REQUIRE((unsigned)index < TENON_MAX_OUTPUTS && open >> index & 1,
+                "output %d can be reserved only once, while the length is unknown", index);
+  tenon_tensor reserved = frame->outputs[index];
+  const int dim = data_dependent_dim(&reserved);
+  if (dim >= 0) reserved.shape[dim] = most;
+  TENON_TRY(tn_request_allocate(call->request, TENON_LAYOUT_CONTIGUOUS, &reserved));
+  if (dim >= 0) reserved.shape[dim] = TENON_DATA_DEPENDENT;
+  frame->outputs[index] = reserved;
+  frame->allocated_outputs |= 1U << index;
+  *out = reserved.data;
   return TENON_OK;
 }
 

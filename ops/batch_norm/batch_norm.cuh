@@ -8,6 +8,7 @@
 // Each needs a tensor that is not empty.
 
 // Sums, finishes and applies, with a block for each channel.
+bool tn_norm_fits_one_block(const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
 // Sums and finishes, with many blocks for each channel. Gives a tn_norm_line for each.
 tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, const void **lines);

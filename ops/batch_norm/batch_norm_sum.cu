@@ -94,11 +94,16 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+// The parts are done with before the output is written, so they borrow it where they can.
 tenon_status allocate(tenon_call *call, const tn_norm &norm, int64_t per_channel,
                       partial_sums *out) {
-  out->per_channel = per_channel;
-  return tenon_call_scratch(call, norm.plan.channels * per_channel, sizeof(tn_norm_sums),
-                            reinterpret_cast<void **>(&out->parts));
+  const tn_norm_plan &plan = norm.plan;
+  const bool has_room =
+      per_channel * sizeof(tn_norm_sums) <= plan.outer * plan.inner * tenon_dtype_size(plan.dtype);
+  *out = {static_cast<tn_norm_sums *>(norm.out), per_channel};
+  if (has_room && tn_is_vector_aligned(norm.out) && norm.out != norm.x && norm.out != norm.grad_y)
+    return TENON_OK;
+  return tn_scratch_array(call, plan.channels * per_channel, &out->parts);
 }
 
 template <typename T, int WIDTH, bool BACKWARD>
@@ -137,8 +142,7 @@ tenon_status sum(tenon_call *call, const tn_norm &norm, const void **out) {
   TENON_TRY(by_planes ? TN_DISPATCH_NORM(launch_planes, wide, call, norm, &parts)
                       : TN_DISPATCH_NORM(launch_columns, wide, call, norm, &parts));
   tn_norm_line<tn_sum_t<T>> *lines;
-  TENON_TRY(
-      tenon_call_scratch(call, plan.channels, sizeof *lines, reinterpret_cast<void **>(&lines)));
+  TENON_TRY(tn_scratch_array(call, plan.channels, &lines));
   *out = lines;
   return tenon_launch(call, finish_channels<T>,
                       {tenon_grid_size(plan.channels, THREADS / TN_WARP), THREADS}, norm, parts,

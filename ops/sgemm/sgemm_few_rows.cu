@@ -14,6 +14,20 @@ __device__ tn_vector<float, WIDTH> load(const float *address) {
   return *reinterpret_cast<const tn_vector<float, WIDTH> *>(address);
 }
 
+// Passes by the first-level cache, which is for a.
+template <int WIDTH>
+__device__ tn_vector<float, WIDTH> stream(const float *address) {
+  tn_vector<float, WIDTH> v;
+  if constexpr (WIDTH == 4) {
+    asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
+                 : "l"(address));
+  } else {
+    asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(v.at[0]) : "l"(address));
+  }
+  return v;
+}
+
 // Leaves in values[0] of lane i the warp's sum of values[i % COUNT]. Each step halves what a lane
 // holds.
 template <int COUNT>
@@ -36,7 +50,7 @@ __device__ void sum_across_lanes(float (&values)[COUNT]) {
 template <int ROWS, int WIDTH>
 __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p) {
   constexpr int LINES = ALONG_K_LINES, WARPS = ALONG_K_THREADS / TN_WARP;
-  constexpr int STEPS_IN_FLIGHT = WIDTH == 1 ? 8 : 2;
+  constexpr int STEPS_IN_FLIGHT = (WIDTH == 1 ? 16 : 4) / (ROWS > 4 ? 2 : 1);
   __shared__ float of_warp[WARPS][TN_WARP];
   const int64_t first = blockIdx.x * int64_t{LINES};
   const float *a[ROWS], *b[LINES];
@@ -53,7 +67,7 @@ __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p
     for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
 #pragma unroll
       for (int l = 0; l < LINES; l++)
-        from_b[s][l] = load<WIDTH>(b[l] + min(base + s * step, k_end - WIDTH));
+        from_b[s][l] = stream<WIDTH>(b[l] + min(base + s * step, k_end - WIDTH));
     }
 #pragma unroll
     for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
@@ -94,7 +108,7 @@ __global__ void __launch_bounds__(ACROSS_THREADS, 1) across_lines(const tn_produ
     tn_vector<float, WIDTH> from_b[STEPS_IN_FLIGHT];
 #pragma unroll
     for (int s = 0; s < STEPS_IN_FLIGHT; s++)
-      from_b[s] = load<WIDTH>(b + min(base + s * STEP, k_end - 1) * p.b.k_stride);
+      from_b[s] = stream<WIDTH>(b + min(base + s * STEP, k_end - 1) * p.b.k_stride);
 #pragma unroll
     for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
       const int k = base + s * STEP;

@@ -1,7 +1,8 @@
 // One launch for the whole batch. A thread takes a few neighbouring windows of one plane, divides
 // once to find them, and then steps through a run of taps, writing 16 bytes for each. The image is
-// read many times, but from cache, so writing the columns bounds the speed.
-#include "ops/common/kernel_support.cuh"
+// read many times, but from cache, so writing the columns bounds the speed. Long strides go through
+// the tiles of ops/common/window_tiles.cuh instead.
+#include "ops/common/window_tiles.cuh"
 #include "ops/unfold/unfold.h"
 
 namespace {
@@ -64,6 +65,40 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+template <typename Bits>
+__global__ void __launch_bounds__(TN_BAND_THREADS)
+    unfold_tiles(const Bits *__restrict__ images, Bits *__restrict__ columns,
+                 const __grid_constant__ tn_window_tiles tiles) {
+  constexpr int PLANES = TN_BAND_PLANES<Bits>;
+  __shared__ Bits pixels[PLANES][TN_BAND_SLOTS];
+  const tn_window_tile tile(tiles, PLANES);
+  images += tile.image;
+  columns += tile.taps;
+  Bits loaded[TN_BAND_ROUNDS][PLANES];
+#pragma unroll
+  for (int i = 0; i < TN_BAND_ROUNDS; i++) {
+    const int offset = tile.find_pixel(i * TN_BAND_THREADS + threadIdx.x);
+#pragma unroll
+    for (int p = 0; p < PLANES; p++)
+      loaded[i][p] = offset >= 0 && p < tile.planes ? images[p * tile.image_size + offset] : 0;
+  }
+#pragma unroll
+  for (int i = 0; i < TN_BAND_ROUNDS; i++) {
+#pragma unroll
+    for (int p = 0; p < PLANES; p++)
+      pixels[p][tile.slot(i * TN_BAND_THREADS + threadIdx.x)] = loaded[i][p];
+  }
+  __syncthreads();
+  for (int entry = threadIdx.x, pixel; entry < tile.entries(); entry += TN_BAND_THREADS) {
+    const int offset = tile.find_entry(entry, &pixel);
+#pragma unroll
+    for (int p = 0; p < PLANES; p++) {
+      if (offset >= 0 && p < tile.planes)
+        columns[p * tile.columns_size + offset] = pixels[p][tile.slot(pixel)];
+    }
+  }
+}
+
 template <typename Bits, int WIDTH, typename Index>
 tenon_status launch(const tenon_call *call, const tn_windows &plan) {
   const int64_t vectors = plan.windows / WIDTH;
@@ -91,6 +126,14 @@ tenon_status choose_method(const tenon_call *call) {
   const tn_windows &plan = *static_cast<const tn_windows *>(call->plan);
   constexpr int WIDTH = tn_vector_width<Bits>;
   if (!tn_plane_fits_int32(&plan)) return launch<Bits, 1, int64_t>(call, plan);
+  if (const tn_window_tiles tiles =
+          tn_plan_window_tiles<Bits>(plan, plan.y.windows, plan.x.windows);
+      tiles.count) {
+    return tenon_launch(call, unfold_tiles<Bits>,
+                        {tenon_grid_size(tiles.count, 1), TN_BAND_THREADS},
+                        static_cast<const Bits *>(call->inputs[0]->data),
+                        static_cast<Bits *>(call->outputs[0]->data), tiles);
+  }
   // With a long stride, a thread's several windows would scatter its warp's reads too widely.
   const bool as_vectors = plan.windows % WIDTH == 0 && plan.x.stride <= 2 &&
                           tn_is_vector_aligned(call->outputs[0]->data);

@@ -1,4 +1,7 @@
-// What unique's CUDA stages share: ordering the items, marking where runs start, and writing them.
+// What unique's CUDA methods share.
+//
+// The host may wait only once, for the result's length, so the GPU chooses the method itself. It
+// surveys the keys, and the kernels of the method that it does not choose return at once.
 #ifndef TENON_OPS_UNIQUE_UNIQUE_CUH_
 #define TENON_OPS_UNIQUE_UNIQUE_CUH_
 
@@ -10,26 +13,132 @@ struct tn_sequence {
   tn_key_format format;
   const void *items;
   int64_t count, width;
-  const void *keys;  // In sorted order, as tn_sort_key. NULL where items are compared directly.
+  const void *ordered;    // For a width of 1, the items in that order.
   const uint32_t *order;  // The item at each position, or NULL if not needed or unchanged.
 
   __device__ int64_t item_at(int64_t position) const { return order ? order[position] : position; }
 };
 
-// Narrow keys are widened, so that the sort is compiled for two widths only.
+// A format whose width the compiler knows.
 template <typename Bits>
-using tn_sort_key = std::conditional_t<sizeof(Bits) == 8, uint64_t, uint32_t>;
+struct tn_keys {
+  tn_key_format format;
 
-// Each sets the sequence's keys, its order, or both.
-tenon_status tn_sort_elements(tenon_call *call, tn_sequence *sequence, bool with_order);
+  __device__ explicit tn_keys(const tn_key_format &f)
+      : format{sizeof(Bits), static_cast<Bits>(~Bits{0}), static_cast<Bits>(f.sign),
+               static_cast<Bits>(f.infinity), sizeof(Bits) == 1 && f.is_bool} {}
+
+  __device__ Bits key(Bits bits) const { return static_cast<Bits>(tn_key_of(&format, bits)); }
+  __device__ Bits bits(Bits key) const { return static_cast<Bits>(tn_bits_of_key(&format, key)); }
+  __device__ bool is_nan(Bits key) const { return tn_is_nan_key(&format, key); }
+};
+
+// Every key is low + (a number of `bits` bits << shift).
+struct tn_key_range {
+  uint64_t low;
+  int shift, bits;
+  uint32_t bitmap_words;  // 0 if the keys are to be sorted.
+};
+
+constexpr int TN_DIGIT_BITS = 8, TN_DIGITS = 1 << TN_DIGIT_BITS,
+              TN_MOST_PASSES = 64 / TN_DIGIT_BITS;
+
+// What the host waits for.
+struct tn_unique_summary {
+  int64_t runs;
+  tn_key_range range;
+};
+
+constexpr int TN_MOST_BITMAP_TILES = 1024;
+
+struct tn_survey {
+  tn_unique_summary summary;
+  uint32_t bits_in_tile[TN_MOST_BITMAP_TILES];
+  // Zeroed, for the radix sort.
+  unsigned long long tickets, finished_tiles, histograms[TN_MOST_PASSES][TN_DIGITS];
+};
+
+struct alignas(8) tn_bitmap_word {
+  uint32_t bits;
+  uint32_t rank;  // How many bits are set before this word.
+};
+
+struct tn_bitmap {
+  tn_bitmap_word *words;
+  int64_t capacity;
+};
+
+constexpr int64_t TN_MOST_FOR_ONE_BLOCK = 4096;
+
+// Finds the range of `count` elements. Clears the bitmap, if that has room for them.
+tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
+                            int64_t count, tn_bitmap bitmap, tn_survey **out);
+
+// Each writes the elements in order to `sorted`, and if asked gives the sequence that order. Where
+// `sorted` is the elements themselves, they are spoilt and only the order is of use.
+tenon_status tn_sort_in_block(tenon_call *call, tn_sequence *sequence, void *sorted,
+                              bool with_order);
+tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, bool with_order,
+                           tn_survey *survey);
+
 tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence);
-
 // Sets a byte for each position: whether its slice starts a run.
 tenon_status tn_mark_slices(tenon_call *call, const tn_sequence &sequence, uint8_t *starts_run);
 
-template <typename Item>
-tenon_status tn_scratch_array(tenon_call *call, int64_t count, Item **out) {
-  return tenon_call_scratch(call, count, sizeof(Item), reinterpret_cast<void **>(out));
+// These come before and after the wait.
+tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+                            tn_bitmap bitmap);
+tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,
+                             tn_bitmap bitmap);
+
+// Reserves the outputs and writes a run to each place, unless `survey` is given and chose a bitmap.
+// Then it waits, and resolves the length.
+tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+                           tn_unique_summary *summary);
+
+inline int64_t *tn_unique_output(const tenon_call *call, int index) {
+  return static_cast<int64_t *>(tn_data_or_null(call->outputs[index]));
+}
+
+// Enough blocks to fill the GPU, for kernels that keep something in shared memory from tile to
+// tile.
+inline unsigned tn_resident_blocks(const tenon_call *call, int64_t items, int64_t per_tile,
+                                   int per_processor) {
+  return static_cast<unsigned>(
+      tn_min(tn_ceil_div(items, per_tile), call->device->multiprocessors * per_processor));
+}
+
+constexpr int TN_KEYS_IN_FLIGHT = 8;
+
+// A thread's share of one tile. A key past the end repeats the last.
+template <typename Bits>
+struct tn_key_batch {
+  Bits keys[TN_KEYS_IN_FLIGHT];
+  int64_t first;
+  int left;
+
+  __device__ bool has(int i) const { return i * static_cast<int>(blockDim.x) < left; }
+  __device__ int64_t index(int i) const { return first + i * blockDim.x; }
+};
+
+template <typename Bits, typename Visit>
+__device__ void tn_for_each_batch(const tn_key_format &format, const void *elements, int64_t count,
+                                  Visit visit) {
+  const tn_keys<Bits> keys(format);
+  const int64_t tile = TN_KEYS_IN_FLIGHT * blockDim.x;
+  tn_key_batch<Bits> batch;
+  for (batch.first = blockIdx.x * tile + threadIdx.x; batch.first < count;
+       batch.first += gridDim.x * tile) {
+    batch.left = static_cast<int>(tn_min(count - batch.first, tile));
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
+      batch.keys[i] = __ldg(static_cast<const Bits *>(elements) + batch.first +
+                            min(i * static_cast<int>(blockDim.x), batch.left - 1));
+    }
+    // Only now, or a branch on the format would hold each load up until the one before had come.
+    for (Bits &key : batch.keys) key = keys.key(key);
+    visit(batch);
+  }
 }
 
 #endif  // TENON_OPS_UNIQUE_UNIQUE_CUH_

@@ -1,6 +1,7 @@
-// Orders and compares slices. It is a merge sort of indices, in which each slice finds its own
-// place by a binary search of the other run. A team compares two slices: one thread if they are
-// narrow, otherwise a warp or a block, across the columns. The latency of the searches bounds it.
+// Orders and compares slices. As many leading columns as fit are packed into one key and sorted as
+// elements, which nearly always settles the order. Where it does not, a merge sort follows, in
+// which each slice finds its own place by a binary search of the other run. A team compares two
+// slices: one thread if they are narrow, otherwise a warp or a block. Scattered reads bound it.
 #include "ops/unique/unique.cuh"
 
 namespace {
@@ -9,6 +10,8 @@ constexpr int THREADS = 256;
 constexpr int COLUMNS_IN_FLIGHT = 4;
 constexpr int64_t WIDEST_FOR_A_THREAD = 16, WIDEST_FOR_A_WARP = 2048;
 constexpr unsigned NOWHERE = UINT32_MAX;
+// Up to here, merging alone takes no more launches.
+constexpr int64_t MOST_TO_MERGE_AT_ONCE = 64;
 
 template <int TEAM>
 __device__ unsigned team_min(unsigned value) {
@@ -45,10 +48,37 @@ __device__ int compare(const tn_sequence &s, int64_t first, int64_t second) {
   return 0;
 }
 
+// Also clears `unsorted`.
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    pack(const tn_sequence s, const tn_survey *survey, uint64_t *packed, int *unsorted) {
+  const tn_key_range range = survey->summary.range;
+  if (tn_thread_index() == 0) *unsorted = 0;
+  for (int64_t item = tn_thread_index(); item < s.count; item += tn_thread_count()) {
+    const Bits *columns = static_cast<const Bits *>(s.items) + item * s.width;
+    uint64_t key = 0;
+    for (int column = 0, room = 64; column < s.width && room > 0; column++, room -= range.bits) {
+      const uint64_t part = (tn_key_of(&s.format, columns[column]) - range.low) >> range.shift;
+      key |= room >= range.bits ? part << (room - range.bits) : part >> (range.bits - room);
+    }
+    packed[item] = key;
+  }
+}
+
+template <typename Bits, int TEAM>
+__global__ void __launch_bounds__(THREADS) check_order(const tn_sequence s, int *unsorted) {
+  for (int64_t position = 1 + tn_thread_index() / TEAM; position < s.count;
+       position += tn_thread_count() / TEAM) {
+    if (compare<Bits, TEAM, false>(s, s.item_at(position - 1), s.item_at(position)) > 0)
+      *unsorted = 1;
+  }
+}
+
 // Merges each two neighbouring runs of `length`.
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(THREADS)
-    merge(const tn_sequence s, int64_t length, uint32_t *merged) {
+    merge(const tn_sequence s, const int *unsorted, int64_t length, uint32_t *merged) {
+  if (unsorted && !*unsorted) return;
   for (int64_t position = tn_thread_index() / TEAM; position < s.count;
        position += tn_thread_count() / TEAM) {
     const int64_t item = s.item_at(position), own_run = position & -length,
@@ -56,8 +86,8 @@ __global__ void __launch_bounds__(THREADS)
     // Equal slices of the left run go first, which keeps the sort stable.
     const int passes_below = own_run < other_run ? 0 : 1;
     int64_t low = 0, high = tn_min(length, s.count - other_run);
-    while (low < high) {
-      const int64_t middle = (low + high) / 2;
+    // The packed keys leave most slices on their own side, so the nearest end is tried first.
+    for (int64_t middle = passes_below ? high - 1 : 0; low < high; middle = (low + high) / 2) {
       if (compare<Bits, TEAM, false>(s, s.item_at(other_run + middle), item) < passes_below) {
         low = middle + 1;
       } else {
@@ -82,8 +112,8 @@ int team_size(const tn_sequence &s) {
   return s.width <= WIDEST_FOR_A_THREAD ? 1 : s.width <= WIDEST_FOR_A_WARP ? TN_WARP : THREADS;
 }
 
-tenon_launch_shape shape_for(const tn_sequence &s) {
-  return {tenon_grid_size(s.count, THREADS / team_size(s)), THREADS};
+tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
+  return {tn_resident_blocks(call, s.count, THREADS / team_size(s), 16), THREADS};
 }
 
 #define FOR_TEAM(kernel, s)                          \
@@ -92,20 +122,62 @@ tenon_launch_shape shape_for(const tn_sequence &s) {
                              : kernel<Bits, THREADS>)
 
 template <typename Bits>
-tenon_status sort(tenon_call *call, tn_sequence *s) {
-  uint32_t *orders;
-  TENON_TRY(tn_scratch_array(call, s->count * (s->count > 2 ? 2 : 1), &orders));
-  for (int64_t length = 1; length < s->count; length *= 2) {
-    uint32_t *merged = s->order == orders ? orders + s->count : orders;
-    TENON_TRY(tenon_launch(call, FOR_TEAM(merge, *s), shape_for(*s), *s, length, merged));
+tenon_status sort_by_packed_keys(tenon_call *call, tn_sequence *s, uint64_t *packed,
+                                 int *unsorted) {
+  tn_survey *survey;
+  tn_sequence keys = {
+      {sizeof(uint64_t), UINT64_MAX, 0, 0, false}, packed, s->count, 1, nullptr, nullptr};
+  TENON_TRY(tn_survey_keys(call, s->format, s->items, s->count * s->width, {}, &survey));
+  TENON_TRY(tenon_launch(call, pack<Bits>, {tenon_grid_size(s->count, THREADS), THREADS}, *s,
+                         survey, packed, unsorted));
+  if (s->count <= TN_MOST_FOR_ONE_BLOCK) {
+    TENON_TRY(tn_sort_in_block(call, &keys, packed, true));
+  } else {
+    TENON_TRY(tn_survey_keys(call, keys.format, packed, s->count, {}, &survey));
+    TENON_TRY(tn_radix_sort(call, &keys, packed, true, survey));
+  }
+  s->order = keys.order;
+  return tenon_launch(call, FOR_TEAM(check_order, *s), shape_for(call, *s), *s, unsorted);
+}
+
+// Makes an even number of passes, so that the order ends in `home` whether or not they do anything.
+template <typename Bits>
+tenon_status merge_sort(tenon_call *call, tn_sequence *s, const int *unsorted, uint32_t *home,
+                        uint32_t *away) {
+  for (int64_t length = 1; length < s->count || s->order != home; length *= 2) {
+    uint32_t *merged = s->order == away ? home : away;
+    TENON_TRY(
+        tenon_launch(call, FOR_TEAM(merge, *s), shape_for(call, *s), *s, unsorted, length, merged));
     s->order = merged;
   }
   return TENON_OK;
 }
 
 template <typename Bits>
+tenon_status sort(tenon_call *call, tn_sequence *s) {
+  if (s->count <= MOST_TO_MERGE_AT_ONCE) {
+    uint32_t *orders;
+    TENON_TRY(tn_scratch_array(call, 2 * s->count, &orders));
+    return merge_sort<Bits>(call, s, nullptr, orders, orders + s->count);
+  }
+  // The packed keys and a flag. The outputs can have this memory afterwards.
+  const int64_t words = s->count + 1;
+  tenon_tensor memory;
+  TENON_TRY(tenon_tensor_empty(call->request, TENON_UINT64, 1, &words, &memory));
+  auto *packed = static_cast<uint64_t *>(memory.data);
+  auto *unsorted = reinterpret_cast<int *>(packed + s->count);
+  tenon_status status = sort_by_packed_keys<Bits>(call, s, packed, unsorted);
+  if (status == TENON_OK) {
+    status = merge_sort<Bits>(call, s, unsorted, const_cast<uint32_t *>(s->order),
+                              reinterpret_cast<uint32_t *>(packed));
+  }
+  tenon_tensor_release(&memory);
+  return status;
+}
+
+template <typename Bits>
 tenon_status launch_mark(tenon_call *call, const tn_sequence &s, uint8_t *starts_run) {
-  return tenon_launch(call, FOR_TEAM(mark, s), shape_for(s), s, starts_run);
+  return tenon_launch(call, FOR_TEAM(mark, s), shape_for(call, s), s, starts_run);
 }
 
 }  // namespace

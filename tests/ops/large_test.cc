@@ -68,6 +68,15 @@ TEST_P(Large, Unique) {
   EXPECT_EQ(At(runs, -3, 3), (Values{9, 4, 9}));
 }
 
+// From 2^30 keys on, the radix sort counts in 64 bits.
+TEST_P(Large, UniqueBySorting) {
+  const Tensor x = Repeat(Array(TENON_INT32, {4}, {0x1p30, 7, -2, 7}), {kPast31Bits / 8, 4});
+  const std::vector<Tensor> sorted = Apply("unique", {x}, {{"return_counts", true}});
+  EXPECT_EQ(Download(sorted[0]).values, (Values{-2, 7, 0x1p30}));
+  EXPECT_EQ(Download(sorted[2]).values,
+            (Values{kPast31Bits / 8.0, kPast31Bits / 4.0, kPast31Bits / 8.0}));
+}
+
 TEST_P(Large, Sgemm) {
   const Tensor product = Apply("sgemm", {Repeat(Array(F32, {}, 2), {kPast31Bits / 4096, 1}),
                                          Repeat(Array(F32, {}, 3), {1, 4096})})[0];

@@ -89,11 +89,43 @@ TEST_P(Unique, TheEndsOfEachRange) {
 }
 
 TEST_P(Unique, CountsRoundATileAndABlockSort) {
-  for (const int64_t count : {1, 2, 31, 32, 33, 1025, 4095, 4096, 4097, 8192, 20001}) {
+  for (const int64_t count : {1, 2, 31, 32, 33, 1025, 4095, 4096, 4097, 6144, 6145, 9216, 20001}) {
     Check(Few(I64, {count}, count / 3));
   }
   Check(Normal(F32, {9000}));
   Check(Array(TENON_INT32, {9000}, 5));
+}
+
+// Ranges on both sides of what a bitmap holds, and sorts of every number of passes.
+TEST_P(Unique, EveryWidthOfRange) {
+  for (const int bits : {0, 5, 13, 19, 20, 24, 25, 33, 41, 52}) {
+    Array x = Integers(I64, {20001}, -7, (int64_t{1} << bits) - 8);
+    for (int64_t i = 0; i < x.size(); i += 3) x[i] = x[i / 100];
+    Check(x);
+    for (double &value : x.values) value *= 1024;
+    Check(x);
+  }
+  Check(Integers(TENON_UINT32, {30000}, 0, UINT32_MAX));
+  Check(Integers(TENON_INT16, {30000}, INT16_MIN, INT16_MAX));
+  Check(Integers(F32, {30000}, -3000, 3000));
+  for (const tenon_dtype dtype : kFloatTypes) Check(Normal(dtype, {13000}));
+  Check(Array(F32, {5000}, NAN));
+}
+
+TEST_P(Unique, RunsThatSpanTiles) {
+  Array x(I64, {260000});
+  for (int64_t i = 0; i < x.size(); i++)
+    x[i] = i < 6144 ? 0x1p60 : i < 240000 ? 3 : i < 259999 ? -1 : 0x1p60 + 0x1p8;
+  Check(x);
+}
+
+TEST_P(Unique, SlicesThatTheirLeadingColumnsDoNotSettle) {
+  for (const Shape &shape : {Shape{65, 5}, {700, 40}, {7000, 5}}) {
+    Array x = Normal(F32, shape);
+    Check(x, 0);
+    for (int64_t i = 0; i < x.size(); i++) x[i] = i % shape[1] < 3 ? std::round(x[i]) : x[i % 1000];
+    Check(x, 0);
+  }
 }
 
 TEST_P(Unique, EachNanIsItsOwnValueAndSortsLast) {

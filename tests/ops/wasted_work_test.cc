@@ -50,9 +50,9 @@ TEST_P(WastedWork, BatchNormZeroesNoSums) {
   const Array small = Normal(F32, {2, 4, 8}), large = Normal(F32, {20000, 4}), p(F32, {4}, 1);
   EXPECT_EQ(Allocations({"batch_norm", {small}, {{"training", true}}}), 3U);
   EXPECT_EQ(Allocations({"batch_norm_backward", {small, small, p, p, p}}), 3U);
-  // The GPU adds the blocks' partial sums and the coefficients.
-  EXPECT_EQ(Allocations({"batch_norm", {large}, {{"training", true}}}), on_gpu() ? 5U : 3U);
-  EXPECT_EQ(Allocations({"batch_norm_backward", {large, large, p, p, p}}), on_gpu() ? 5U : 3U);
+  // The GPU adds the coefficients.
+  EXPECT_EQ(Allocations({"batch_norm", {large}, {{"training", true}}}), on_gpu() ? 4U : 3U);
+  EXPECT_EQ(Allocations({"batch_norm_backward", {large, large, p, p, p}}), on_gpu() ? 4U : 3U);
 }
 
 TEST_P(WastedWork, CtcLossAloneNeedsNoTable) {

@@ -84,6 +84,13 @@ TEST_P(Windows, RandomGeometries) {
   }
 }
 
+TEST_P(Windows, LongStridesAndPatchesThatLeaveAMargin) {
+  for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {{2, 2, 67, 70}, {16, 16}, {16, 16}});
+  Check(F32, {{2, 100, 131}, {5, 7}, {5, 7}, {6, 2}});
+  Check(F32, {{1, 2, 60, 63}, {11, 11}, {4, 4}, {2, 2}, {2, 1}});
+  Check(F32, {{1, 3, 9001}, {1, 10}, {1, 10}, {0, 3}});
+}
+
 TEST_P(Windows, OneDimensionalSignals) {
   Check(F32, {{1, 1, 1, 3000}, {1, 400}, {1, 160}, {0, 200}});
   Check(F32, {{2, 1, 1025}, {1, 5}, {1, 1}, {0, 2}, {1, 3}});

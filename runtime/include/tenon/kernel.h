@@ -62,6 +62,12 @@ TENON_MUST_USE tenon_status tenon_call_require_shape(const tenon_call *call, int
 // until then in a call that declared such a size.
 TENON_MUST_USE tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length);
 
+// Before that: contiguous memory for output `index`, as if its length were `most`, so that the
+// kernel can write it while it finds the length. Resolving keeps the first bytes, and frees the
+// rest.
+TENON_MUST_USE tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most,
+                                                      void **out);
+
 // Uninitialised memory on the call's device for `count` items of `size` bytes, aligned to at
 // least 64. It is cached, counts against the budget, and is given back when the call returns.
 TENON_MUST_USE tenon_status tenon_call_scratch(tenon_call *call, int64_t count, size_t size,

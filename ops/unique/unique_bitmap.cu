@@ -1,0 +1,190 @@
+// Keys in a narrow range each set a bit. The set bits are the values in order, and a key's rank
+// among them is its inverse. Reading the keys bounds the speed, or with many values, the cache's
+// rate of scattered accesses. Tables in shared memory keep a popular key from queueing on one
+// address.
+#include <cub/block/block_scan.cuh>
+
+#include "ops/unique/unique.cuh"
+
+namespace {
+
+constexpr int THREADS = 512, BLOCKS_PER_PROCESSOR = 4;
+constexpr unsigned SLOTS = 4096, VACANT = UINT32_MAX;
+
+template <typename Bits>
+__device__ unsigned bit_of(const tn_key_range &range, Bits key) {
+  return static_cast<unsigned>(static_cast<Bits>(key - static_cast<Bits>(range.low)) >>
+                               range.shift);
+}
+
+// Neighbours get slots of their own, and so do multiples of a power of two.
+__device__ unsigned slot_of(unsigned bit) { return (bit + bit / SLOTS * 1237) % SLOTS; }
+
+// A bitmap that fits is built in shared memory. For a larger one, that holds the bits last set.
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    set_bits(const tn_sequence s, const tn_survey *survey, tn_bitmap_word *words) {
+  __shared__ unsigned slots[SLOTS];
+  const tn_key_range range = survey->summary.range;
+  if (!range.bitmap_words) return;
+  const bool fits = range.bitmap_words <= SLOTS;
+  for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) slots[i] = fits ? 0 : VACANT;
+  __syncthreads();
+  tn_for_each_batch<Bits>(s.format, s.items, s.count, [&](const auto &batch) {
+    unsigned bits[TN_KEYS_IN_FLIGHT], seen[TN_KEYS_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) bits[i] = bit_of(range, batch.keys[i]);
+    if (fits) {
+      for (const unsigned bit : bits) atomicOr(&slots[bit / 32], 1U << bit % 32);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
+      const bool is_known = atomicExch(&slots[slot_of(bits[i])], bits[i]) == bits[i];
+      seen[i] = is_known ? UINT32_MAX : __ldcg(&words[bits[i] / 32].bits);
+    }
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
+      if (!(seen[i] >> bits[i] % 32 & 1)) atomicOr(&words[bits[i] / 32].bits, 1U << bits[i] % 32);
+    }
+  });
+  __syncthreads();
+  for (unsigned i = threadIdx.x; fits && i < range.bitmap_words; i += THREADS) {
+    if (slots[i] & ~__ldcg(&words[i].bits)) atomicOr(&words[i].bits, slots[i]);
+  }
+}
+
+// The words from `first` up to `end` are this block's tile.
+struct stretch {
+  unsigned first, end;
+
+  __device__ explicit stretch(unsigned words) {
+    const unsigned each = (words + gridDim.x - 1) / gridDim.x;
+    first = static_cast<unsigned>(tn_min(int64_t{blockIdx.x} * each, words));
+    end = min(first + each, words);
+  }
+};
+
+using scan = cub::BlockScan<unsigned, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
+
+__global__ void __launch_bounds__(THREADS)
+    count_bits(tn_survey *survey, const tn_bitmap_word *words) {
+  __shared__ scan::TempStorage storage;
+  if (!survey->summary.range.bitmap_words) return;
+  const stretch own(survey->summary.range.bitmap_words);
+  unsigned bits = 0, total = 0;
+#pragma unroll 4
+  for (unsigned i = own.first + threadIdx.x; i < own.end; i += THREADS)
+    bits += __popc(words[i].bits);
+  if (own.first < own.end) scan(storage).InclusiveSum(bits, bits, total);
+  if (threadIdx.x > 0) return;
+  survey->bits_in_tile[blockIdx.x] = total;
+  if (total) atomicAdd(reinterpret_cast<unsigned long long *>(&survey->summary.runs), total);
+}
+
+// Also ranks the words, and zeroes the counts.
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    write_values(const tn_key_format format, const tn_survey *survey, tn_bitmap_word *words,
+                 Bits *values, int64_t *counts) {
+  __shared__ scan::TempStorage storage;
+  const tn_key_range range = survey->summary.range;
+  const stretch own(range.bitmap_words);
+  if (survey->bits_in_tile[blockIdx.x] == 0) return;
+  unsigned share = 0, before;
+  for (unsigned tile = threadIdx.x; tile < blockIdx.x; tile += THREADS)
+    share += survey->bits_in_tile[tile];
+  scan(storage).InclusiveSum(share, share, before);
+  __syncthreads();
+  for (unsigned base = own.first; base < own.end; base += THREADS) {
+    const unsigned word = base + threadIdx.x;
+    unsigned bits = word < own.end ? words[word].bits : 0, rank, in_step;
+    scan(storage).ExclusiveSum(__popc(bits), rank, in_step);
+    rank += before;
+    if (bits) words[word].rank = rank;
+    for (; bits; bits &= bits - 1) {
+      const uint64_t key = range.low + (uint64_t{word * 32 + __ffs(bits) - 1} << range.shift);
+      values[rank++] = tn_keys<Bits>(format).bits(static_cast<Bits>(key));
+    }
+    for (unsigned i = threadIdx.x; counts && i < in_step; i += THREADS) counts[before + i] = 0;
+    before += in_step;
+    __syncthreads();
+  }
+}
+
+// The first rank to come for a slot is counted there, and any other in global memory.
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    look_up(const tn_sequence s, const tn_survey *survey, const tn_bitmap_word *__restrict__ words,
+            int64_t *__restrict__ inverse, unsigned long long *__restrict__ counts) {
+  __shared__ unsigned owners[SLOTS], tallies[SLOTS];
+  const tn_key_range range = survey->summary.range;
+  for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) owners[i] = VACANT, tallies[i] = 0;
+  __syncthreads();
+  tn_for_each_batch<Bits>(s.format, s.items, s.count, [&](const auto &batch) {
+    unsigned ranks[TN_KEYS_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
+      const unsigned bit = bit_of(range, batch.keys[i]);
+      const uint2 word = __ldg(reinterpret_cast<const uint2 *>(&words[bit / 32]));
+      ranks[i] = word.y + __popc(word.x & ((1U << bit % 32) - 1));
+    }
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
+      if (inverse && batch.has(i)) __stcs(&inverse[batch.index(i)], int64_t{ranks[i]});
+      if (!counts || !batch.has(i)) continue;
+      const unsigned owner = atomicCAS(&owners[ranks[i] % SLOTS], VACANT, ranks[i]);
+      if (owner == VACANT || owner == ranks[i]) {
+        atomicAdd(&tallies[ranks[i] % SLOTS], 1);
+      } else {
+        atomicAdd(&counts[ranks[i]], 1);
+      }
+    }
+  });
+  __syncthreads();
+  for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) {
+    if (tallies[i]) atomicAdd(&counts[owners[i]], tallies[i]);
+  }
+}
+
+tenon_launch_shape over_keys(const tenon_call *call, const tn_sequence &s) {
+  return {tn_resident_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR),
+          THREADS};
+}
+
+tenon_launch_shape over_words(tn_bitmap bitmap) {
+  return {
+      static_cast<unsigned>(tn_min(tn_ceil_div(bitmap.capacity, THREADS), TN_MOST_BITMAP_TILES)),
+      THREADS};
+}
+
+template <typename Bits>
+tenon_status fill(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_bitmap bitmap) {
+  TENON_TRY(tenon_launch(call, set_bits<Bits>, over_keys(call, s), s, survey, bitmap.words));
+  return tenon_launch(call, count_bits, over_words(bitmap), survey, bitmap.words);
+}
+
+template <typename Bits>
+tenon_status write(tenon_call *call, const tn_sequence &s, const tn_survey *survey,
+                   tn_bitmap bitmap) {
+  int64_t *inverse = tn_unique_output(call, TN_UNIQUE_INVERSE),
+          *counts = tn_unique_output(call, TN_UNIQUE_COUNTS);
+  TENON_TRY(tenon_launch(call, write_values<Bits>, over_words(bitmap), s.format, survey,
+                         bitmap.words, static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data),
+                         counts));
+  if (!inverse && !counts) return TENON_OK;
+  return tenon_launch(call, look_up<Bits>, over_keys(call, s), s, survey, bitmap.words, inverse,
+                      reinterpret_cast<unsigned long long *>(counts));
+}
+
+}  // namespace
+
+tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+                            tn_bitmap bitmap) {
+  return TN_DISPATCH_BITS(sequence.format.size, fill, call, sequence, survey, bitmap);
+}
+
+tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,
+                             tn_bitmap bitmap) {
+  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, bitmap);
+}

@@ -1,0 +1,223 @@
+// From ordered items to outputs, in one pass. A tile finds where its runs start, tells the later
+// tiles how many there are, and looks back over the earlier ones for its place. The outputs are
+// reserved at their longest, and cut down after the wait. One read and one write bound the speed.
+#include "ops/unique/unique.cuh"
+
+namespace {
+
+constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
+constexpr int ROUNDS = 12, TILE = THREADS * ROUNDS;
+
+// Each word is 0 until it is written.
+struct notice {
+  uint64_t runs;        // Times 4, plus OWN or TOTAL.
+  uint64_t last_start;  // Plus 2, so that 1 means none.
+};
+
+constexpr uint64_t OWN = 1, TOTAL = 2;
+
+struct runs_job {
+  tn_sequence s;
+  const tn_survey *survey;
+  notice *notices;
+  int64_t *total;
+  void *values;
+  int64_t *inverse, *counts;
+  int64_t *firsts;  // For slices: the item that starts each run.
+};
+
+struct tally {
+  int runs, last_start;  // The latter within the tile.
+
+  __device__ void add(const tally &later) {
+    runs += later.runs;
+    if (later.runs) last_start = later.last_start;
+  }
+
+  __device__ void add(unsigned starts, int first) {
+    add({__popc(starts), first + TN_WARP - 1 - __clz(starts)});
+  }
+};
+
+// Gives each lane a word of the tile that is `lane` before `tile`, once all those are written.
+__device__ uint64_t await(const notice *notices, uint64_t notice::*member, int64_t tile,
+                          uint64_t before_first) {
+  tile -= threadIdx.x;
+  uint64_t word;
+  do {
+    word =
+        tile < 0 ? before_first : *static_cast<const volatile uint64_t *>(&(notices[tile].*member));
+  } while (__any_sync(TN_ALL_LANES, word == 0));
+  return word;
+}
+
+// These two are for the first warp.
+
+__device__ int64_t runs_before(const notice *notices, int64_t tile) {
+  int64_t runs = 0;
+  for (unsigned totals = 0; !totals; tile -= TN_WARP) {
+    const uint64_t word = await(notices, &notice::runs, tile - 1, TOTAL);
+    totals = __ballot_sync(TN_ALL_LANES, word % 4 == TOTAL);
+    if (!(totals & ((1U << threadIdx.x) - 1))) runs += word / 4;
+  }
+  return tn_warp_sum(runs);
+}
+
+__device__ int64_t last_start_before(const notice *notices, int64_t tile) {
+  for (;; tile -= TN_WARP) {
+    const uint64_t word = await(notices, &notice::last_start, tile - 1, 2);
+    const unsigned found = __ballot_sync(TN_ALL_LANES, word > 1);
+    if (found) return __shfl_sync(TN_ALL_LANES, word, __ffs(found) - 1) - 2;
+  }
+}
+
+__global__ void __launch_bounds__(THREADS) clear(notice *notices, int64_t tiles) {
+  for (int64_t i = tn_thread_index(); i < tiles; i += tn_thread_count()) notices[i] = {};
+}
+
+// A warp takes ROUNDS times 32 items in a row. With MARKS, they are bytes that say where runs
+// start.
+template <typename Bits, bool MARKS>
+__global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
+  __shared__ tally of_warp[WARPS];
+  __shared__ int64_t earlier_runs, earlier_start;
+  if (job.survey && job.survey->summary.range.bitmap_words) return;
+  const tn_sequence &s = job.s;
+  const tn_keys<Bits> format(s.format);
+  const int64_t start = blockIdx.x * int64_t{TILE};
+  const Bits *items = static_cast<const Bits *>(s.ordered) + start;
+  const int size = static_cast<int>(tn_min(TILE, s.count - start));
+  const int lane = threadIdx.x % TN_WARP, warp = threadIdx.x / TN_WARP,
+            first = warp * ROUNDS * TN_WARP;
+  Bits loaded[ROUNDS];
+#pragma unroll
+  for (int round = 0; round < ROUNDS; round++)
+    loaded[round] = items[min(first + round * TN_WARP + lane, size - 1)];
+  Bits above = format.key(items[start + first > 0 ? min(first, size) - 1 : 0]);
+
+  tally in_warp = {};
+  unsigned own_starts = 0;
+#pragma unroll
+  for (int round = 0; round < ROUNDS; round++) {
+    const Bits key = format.key(loaded[round]);
+    const auto before =
+        static_cast<Bits>(__shfl_sync(TN_ALL_LANES, lane == TN_WARP - 1 ? above : key, lane - 1));
+    const int position = first + round * TN_WARP + lane;
+    const bool differs = MARKS
+                             ? loaded[round]
+                             : key != before || format.is_nan(key) || (position == 0 && start == 0);
+    own_starts |= unsigned{differs && position < size} << round;
+    in_warp.add(__ballot_sync(TN_ALL_LANES, differs && position < size), position - lane);
+    above = key;
+  }
+  if (lane == 0) of_warp[warp] = in_warp;
+  __syncthreads();
+
+  tally so_far = {};
+  for (int other = 0; other < (warp == 0 ? WARPS : warp); other++) so_far.add(of_warp[other]);
+  if (warp == 0) {
+    volatile notice &own = job.notices[blockIdx.x];
+    const bool is_last = blockIdx.x == gridDim.x - 1;
+    if (lane == 0) own.runs = uint64_t{4} * so_far.runs + OWN;
+    if (lane == 0) own.last_start = so_far.runs ? start + so_far.last_start + 2 : 1;
+    const int64_t runs = runs_before(job.notices, blockIdx.x);
+    if (lane == 0) own.runs = 4 * (runs + so_far.runs) + TOTAL;
+    if (lane == 0 && is_last) *job.total = runs + so_far.runs;
+    const int64_t last_start =
+        job.counts && (so_far.runs || is_last) ? last_start_before(job.notices, blockIdx.x) : 0;
+    if (lane == 0) earlier_runs = runs, earlier_start = last_start;
+    so_far = {};
+  }
+  __syncthreads();
+
+  if (job.values) {
+    Bits *values = static_cast<Bits *>(job.values) + earlier_runs + so_far.runs;
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++) {
+      const unsigned starts = __ballot_sync(TN_ALL_LANES, own_starts >> round & 1);
+      if (own_starts >> round & 1) values[__popc(starts & ((1U << lane) - 1))] = loaded[round];
+      values += __popc(starts);
+    }
+  }
+  if (!job.inverse && !job.counts && !job.firsts) return;
+  uint32_t order[ROUNDS];
+#pragma unroll
+  for (int round = 0; round < ROUNDS; round++)
+    order[round] = s.order ? s.order[start + min(first + round * TN_WARP + lane, size - 1)] : 0;
+  // The start of a run writes the count of the one before, and the last position that of the last.
+#pragma unroll
+  for (int round = 0; round < ROUNDS; round++) {
+    const bool is_start = own_starts >> round & 1;
+    const unsigned starts = __ballot_sync(TN_ALL_LANES, is_start);
+    tally before = so_far;
+    before.add(starts & ((1U << lane) - 1), first + round * TN_WARP);
+    so_far.add(starts, first + round * TN_WARP);
+    const int64_t position = start + first + round * TN_WARP + lane,
+                  item = s.order ? order[round] : position;
+    const int64_t run = earlier_runs + before.runs + is_start - 1;
+    const int64_t length = position - (before.runs ? start + before.last_start : earlier_start);
+    if (job.inverse && position < s.count) job.inverse[item] = run;
+    if (job.firsts && is_start) job.firsts[run] = item;
+    if (job.counts && is_start && run > 0) job.counts[run - 1] = length;
+    if (job.counts && position == s.count - 1) job.counts[run] = is_start ? 1 : length + 1;
+  }
+}
+
+// values is [outer, runs, inner].
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    write_slices(const tn_sequence s, const int64_t *firsts, tn_divisor runs, tn_divisor inner,
+                 Bits *values) {
+  for (int64_t i = tn_thread_index(); i < runs.value * s.width; i += tn_thread_count()) {
+    int64_t outer = i;
+    const int64_t within = tn_peel(outer, inner), item = firsts[tn_peel(outer, runs)];
+    values[i] = static_cast<const Bits *>(s.items)[item * s.width + outer * inner.value + within];
+  }
+}
+
+tenon_status reserve(tenon_call *call, runs_job *job) {
+  const auto &options = *static_cast<const tenon_unique_options *>(call->options);
+  const auto output = [&](int index, auto **data) {
+    return tenon_call_reserve_output(call, index, job->s.count, reinterpret_cast<void **>(data));
+  };
+  if (options.return_inverse) TENON_TRY(output(TN_UNIQUE_INVERSE, &job->inverse));
+  if (options.return_counts) TENON_TRY(output(TN_UNIQUE_COUNTS, &job->counts));
+  if (job->s.width == 1) return output(TN_UNIQUE_VALUES, &job->values);
+  uint8_t *marks;
+  TENON_TRY(tn_scratch_array(call, job->s.count, &marks));
+  TENON_TRY(tn_scratch_array(call, job->s.count, &job->firsts));
+  job->s.ordered = marks;
+  return tn_mark_slices(call, job->s, marks);
+}
+
+template <typename Bits>
+tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
+                   tn_unique_summary *summary) {
+  const int64_t tiles = tn_ceil_div(s.count, TILE);
+  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+  TENON_TRY(reserve(call, &job));
+  TENON_TRY(tn_scratch_array(call, tiles + 1, &job.notices));
+  job.total = survey ? &survey->summary.runs : reinterpret_cast<int64_t *>(job.notices + tiles);
+  if (tiles > 1)
+    TENON_TRY(
+        tenon_launch(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job.notices, tiles));
+  TENON_TRY(tenon_launch(call, job.values ? write_runs<Bits, false> : write_runs<uint8_t, true>,
+                         {tenon_grid_size(tiles, 1), THREADS}, job));
+  static_assert(offsetof(tn_unique_summary, runs) == 0);
+  TENON_TRY(
+      tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));
+  TENON_TRY(tenon_call_resolve_length(call, summary->runs));
+  if (s.width <= 1) return TENON_OK;
+  const int64_t inner = static_cast<const tn_unique_plan *>(call->plan)->axis.inner;
+  return tenon_launch(call, write_slices<Bits>,
+                      {tenon_grid_size(summary->runs * s.width, THREADS), THREADS}, s, job.firsts,
+                      tn_make_divisor(summary->runs), tn_make_divisor(inner),
+                      static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data));
+}
+
+}  // namespace
+
+tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+                           tn_unique_summary *summary) {
+  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, summary);
+}

@@ -1,0 +1,96 @@
+// Finds the least and greatest key, and the low bits in which all keys agree, as floats that hold
+// whole numbers do. One read bounds the speed. Every block of the second kernel adds up the first's
+// results for itself, so nothing has to be zeroed beforehand.
+#include <cub/block/block_reduce.cuh>
+
+#include "ops/unique/unique.cuh"
+
+namespace {
+
+constexpr int THREADS = 512, BLOCKS_PER_PROCESSOR = 4;
+
+struct extent {
+  uint64_t least, greatest, varying;
+};
+
+constexpr extent NOTHING = {UINT64_MAX, 0, 0};
+
+struct combine {
+  __device__ extent operator()(const extent &a, const extent &b) const {
+    return {min(a.least, b.least), max(a.greatest, b.greatest), a.varying | b.varying};
+  }
+};
+
+// The first thread gets the result.
+__device__ extent reduce_block(const extent &own) {
+  using reduce = cub::BlockReduce<extent, THREADS>;
+  __shared__ reduce::TempStorage storage;
+  return reduce(storage).Reduce(own, combine());
+}
+
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    measure(const tn_key_format format, const void *elements, int64_t count, extent *of_block) {
+  const Bits first = tn_keys<Bits>(format).key(*static_cast<const Bits *>(elements));
+  Bits least = static_cast<Bits>(NOTHING.least), greatest = 0, varying = 0;
+  tn_for_each_batch<Bits>(format, elements, count, [&](const auto &batch) {
+    for (const Bits key : batch.keys) {
+      least = key < least ? key : least;
+      greatest = key > greatest ? key : greatest;
+      varying |= key ^ first;
+    }
+  });
+  const extent total = reduce_block({least, greatest, varying});
+  if (threadIdx.x == 0) of_block[blockIdx.x] = total;
+}
+
+// Each NaN is a value of its own, so a bit cannot stand for them.
+__device__ tn_key_range plan(const tn_key_format &format, const extent &all, int64_t capacity) {
+  const int shift = all.varying ? __ffsll(static_cast<long long>(all.varying)) - 1 : 0;
+  const uint64_t last = (all.greatest - all.least) >> shift;
+  const bool fits =
+      last / 32 < static_cast<uint64_t>(capacity) && !tn_is_nan_key(&format, all.greatest);
+  return {all.least, shift, 64 - __clzll(static_cast<long long>(last | 1)),
+          fits ? static_cast<uint32_t>(last / 32 + 1) : 0};
+}
+
+__global__ void __launch_bounds__(THREADS)
+    choose(const tn_key_format format, const extent *of_block, unsigned blocks, tn_bitmap bitmap,
+           tn_survey *survey) {
+  __shared__ tn_key_range range;
+  extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
+  for (unsigned i = threadIdx.x; i < blocks; i += THREADS) all = combine()(all, of_block[i]);
+  all = reduce_block(all);
+  if (threadIdx.x == 0) range = plan(format, all, bitmap.capacity);
+  __syncthreads();
+  for (int64_t i = tn_thread_index(); i < range.bitmap_words; i += tn_thread_count())
+    bitmap.words[i] = {};
+  if (blockIdx.x > 0) return;
+  for (int i = threadIdx.x; i < TN_MOST_PASSES * TN_DIGITS; i += THREADS)
+    survey->histograms[i / TN_DIGITS][i % TN_DIGITS] = 0;
+  if (threadIdx.x > 0) return;
+  survey->summary = {0, range};
+  survey->tickets = survey->finished_tiles = 0;
+}
+
+template <typename Bits>
+tenon_status launch_measure(tenon_call *call, const tn_key_format &format, const void *elements,
+                            int64_t count, unsigned blocks, extent *of_block) {
+  return tenon_launch(call, measure<Bits>, {blocks, THREADS}, format, elements, count, of_block);
+}
+
+}  // namespace
+
+tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
+                            int64_t count, tn_bitmap bitmap, tn_survey **out) {
+  const unsigned blocks =
+      tn_resident_blocks(call, count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
+  TENON_TRY(tenon_call_scratch(call, 1, sizeof(tn_survey) + blocks * sizeof(extent),
+                               reinterpret_cast<void **>(out)));
+  auto *of_block = reinterpret_cast<extent *>(*out + 1);
+  TENON_TRY(TN_DISPATCH_BITS(format.size, launch_measure, call, format, elements, count, blocks,
+                             of_block));
+  return tenon_launch(call, choose,
+                      {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
+                      format, of_block, blocks, bitmap, *out);
+}
