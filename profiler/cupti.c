@@ -12,16 +12,17 @@
 #include "runtime/library.h"
 #include "tenon/kernel.h"
 
-#define CUPTI_FUNCTIONS(X)                                                                \
-  X(cuptiActivityDisable)                                                                 \
-  X(cuptiActivityEnable)                                                                  \
-  X(cuptiActivityFlushAll)                                                                \
-  X(cuptiActivityGetNextRecord)                                                           \
-  X(cuptiActivityRegisterCallbacks)                                                       \
-  X(cuptiEnableCallback)                                                                  \
-  X(cuptiFinalize)                                                                        \
-  X(cuptiGetCallbackName) X(cuptiGetResultString) X(cuptiGetTimestamp) X(cuptiGetVersion) \
-      X(cuptiSubscribe) X(cuptiUnsubscribe)
+#define CUPTI_FUNCTIONS(X)          \
+  X(cuptiActivityDisable)           \
+  X(cuptiActivityEnable)            \
+  X(cuptiActivityFlushAll)          \
+  X(cuptiActivityGetNextRecord)     \
+  X(cuptiActivityRegisterCallbacks) \
+  X(cuptiEnableCallback)            \
+  X(cuptiFinalize)                  \
+  X(cuptiGetCallbackName)           \
+  X(cuptiGetResultString)           \
+  X(cuptiGetTimestamp) X(cuptiGetVersion) X(cuptiSubscribe) X(cuptiUnsubscribe)
 
 #if CUDA_VERSION >= 13000
 #define CUPTI_FILE "libcupti.so.13"

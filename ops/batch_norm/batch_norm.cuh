@@ -3,12 +3,12 @@
 #define TENON_OPS_BATCH_NORM_BATCH_NORM_CUH_
 
 #include "ops/batch_norm/batch_norm.h"
-#include "ops/common/kernel_support.cuh"
+#include "ops/common/chain.cuh"
 
 // Each needs a tensor that is not empty.
 
 // Sums, finishes and applies, with a block for each channel.
-bool tn_norm_fits_one_block(const tn_norm &norm);
+bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
 // Sums and finishes, with many blocks for each channel. Gives a tn_norm_line for each.
 tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, const void **lines);
@@ -63,6 +63,18 @@ __device__ inline tn_norm_sums tn_norm_block_sum(const tn_norm_sums &sums) {
   if (threadIdx.x >= TN_WARP) return {};
   return tn_norm_warp_sum(threadIdx.x < blockDim.x / TN_WARP ? of_warp[threadIdx.x]
                                                              : tn_norm_sums{});
+}
+
+// One thread reads these to finish a channel, while all the others wait.
+template <typename S>
+__device__ void tn_norm_prefetch_parameters(const tn_norm &norm, int64_t channel) {
+  const void *const parameters[] = {norm.weight, norm.bias, norm.running_mean, norm.running_var,
+                                    norm.invstd};
+#pragma unroll
+  for (const void *values : parameters) {
+    if (values)
+      asm volatile("prefetch.global.L1 [%0];" : : "l"(static_cast<const S *>(values) + channel));
+  }
 }
 
 template <typename T>

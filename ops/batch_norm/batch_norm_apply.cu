@@ -43,6 +43,7 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
       if (offset + WIDTH <= job.count) in[r].load(norm, offset);
     }
 
+    if (job.lines) tn_await_previous();
     tn_norm_line<tn_sum_t<T>> lines[WIDTH];
     int64_t plane = column, within = tn_peel(plane, job.inner);
     int64_t channel = tn_peel(plane, job.channels);
@@ -72,6 +73,7 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
   // The elements after the last whole vector.
   const int64_t offset = job.count / WIDTH * WIDTH + tn_thread_index();
   if (WIDTH > 1 && offset < job.count) {
+    if (job.lines) tn_await_previous();
     tn_norm_operands<T, 1, BACKWARD> in;
     in.load(norm, offset);
     int64_t plane = offset / job.inner;
@@ -96,8 +98,9 @@ tenon_status launch(tenon_call *call, const tn_norm &norm, const void *lines) {
                          tn_make_divisor(plan.inner),
                          tn_make_divisor(plan.channels),
                          lines};
-  return tenon_launch(call, apply<T, WIDTH, BACKWARD>,
-                      {tenon_grid_size(job.items, THREADS), THREADS}, norm, job);
+  const tenon_launch_shape shape = {tenon_grid_size(job.items, THREADS), THREADS};
+  return lines ? tn_launch_next(call, apply<T, WIDTH, BACKWARD>, shape, norm, job)
+               : tenon_launch(call, apply<T, WIDTH, BACKWARD>, shape, norm, job);
 }
 
 template <typename T>

@@ -1,5 +1,6 @@
-// For channels that fit in a block's registers: one launch, in which a block loads a whole channel
-// at once, sums it, and normalises what it holds. One read and one write bound the speed.
+// For channels that stay on chip: one launch, in which a block sums a channel and then normalises
+// it. It holds a small channel in registers, and reads a larger one again from the cache. One read
+// and one write bound the speed.
 #include "ops/batch_norm/batch_norm.cuh"
 
 namespace {
@@ -10,19 +11,7 @@ constexpr int MOST_THREADS = 1024;
 template <typename T, int WIDTH>
 constexpr int HELD = 64 / (sizeof(T) * WIDTH < 4 ? 4 : sizeof(T) * WIDTH);
 
-// One thread reads these between the two halves, while all the others wait.
-template <typename S>
-__device__ void prefetch_parameters(const tn_norm &norm, int64_t channel) {
-  const void *const parameters[] = {norm.weight, norm.bias, norm.running_mean, norm.running_var,
-                                    norm.invstd};
-#pragma unroll
-  for (const void *values : parameters) {
-    if (values)
-      asm volatile("prefetch.global.L1 [%0];" : : "l"(static_cast<const S *>(values) + channel));
-  }
-}
-
-template <typename T, int WIDTH, bool BACKWARD>
+template <typename T, int WIDTH, bool BACKWARD, bool HOLDS>
 __global__ void __launch_bounds__(MOST_THREADS)
     normalize_channels(const tn_norm norm, const tn_channel_walk walk) {
   __shared__ tn_norm_line<tn_sum_t<T>> shared_line;
@@ -37,18 +26,22 @@ __global__ void __launch_bounds__(MOST_THREADS)
 #pragma unroll
   for (int i = 0; i < HELD<T, WIDTH>; i++) {
     const int access = i * blockDim.x + threadIdx.x;
-    if (access < count) held[i].load(norm, offset_of(access));
+    if (HOLDS && access < count) held[i].load(norm, offset_of(access));
   }
-  if (threadIdx.x == 0) prefetch_parameters<tn_sum_t<T>>(norm, channel);
+  if (threadIdx.x == 0) tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
   const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
 
   tn_norm_sums sums = {};
+  const auto accumulate = [&](const auto &in, int64_t) {
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+      tn_norm_accumulate<BACKWARD>(sums, pivot, in.x.at[i], in.grad_y.at[i]);
+  };
+  if (!HOLDS) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, accumulate);
 #pragma unroll
   for (int i = 0; i < HELD<T, WIDTH>; i++) {
-    if (static_cast<int>(i * blockDim.x + threadIdx.x) >= count) break;
-#pragma unroll
-    for (int j = 0; j < WIDTH; j++)
-      tn_norm_accumulate<BACKWARD>(sums, pivot, held[i].x.at[j], held[i].grad_y.at[j]);
+    if (!HOLDS || static_cast<int>(i * blockDim.x + threadIdx.x) >= count) break;
+    accumulate(held[i], 0);
   }
   sums = tn_norm_block_sum(sums);
   if (threadIdx.x == 0) {
@@ -59,27 +52,21 @@ __global__ void __launch_bounds__(MOST_THREADS)
   __syncthreads();
 
   const auto line = shared_line;
+  const auto write = [&](const auto &in, int64_t offset) {
+    tn_vector<T, WIDTH> out;
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+      out.at[i] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, in.x.at[i], in.grad_y.at[i]);
+    *reinterpret_cast<tn_vector<T, WIDTH> *>(static_cast<T *>(norm.out) + offset) = out;
+  };
+  if (!HOLDS) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, write);
 #pragma unroll
   for (int i = 0; i < HELD<T, WIDTH>; i++) {
     int access = i * blockDim.x + threadIdx.x;
-    if (access >= count) break;
+    if (!HOLDS || access >= count) break;
     asm volatile("" : "+r"(access));  // Finding the offset again is cheaper than a register for it.
-    tn_vector<T, WIDTH> out;
-#pragma unroll
-    for (int j = 0; j < WIDTH; j++)
-      out.at[j] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, held[i].x.at[j],
-                                             held[i].grad_y.at[j]);
-    *reinterpret_cast<tn_vector<T, WIDTH> *>(static_cast<T *>(norm.out) + offset_of(access)) = out;
+    write(held[i], offset_of(access));
   }
-}
-
-template <typename T, int WIDTH, bool BACKWARD>
-tenon_status launch(tenon_call *call, const tn_norm &norm) {
-  const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
-  const auto threads =
-      static_cast<unsigned>(tn_ceil_div(walk.count, HELD<T, WIDTH> * TN_WARP) * TN_WARP);
-  return tenon_launch(call, normalize_channels<T, WIDTH, BACKWARD>,
-                      {static_cast<unsigned>(norm.plan.channels), threads}, norm, walk);
 }
 
 template <typename T>
@@ -88,11 +75,32 @@ bool is_wide(const tn_norm &norm) {
 }
 
 template <typename T>
-bool fits(const tn_norm &norm) {
+int64_t threads_to_hold(const tn_norm &norm) {
   constexpr int WIDTH = tn_vector_width<T>;
-  const int64_t per_channel = norm.plan.outer * norm.plan.inner;
-  return per_channel <= MOST_THREADS * (is_wide<T>(norm) ? HELD<T, WIDTH> * WIDTH : HELD<T, 1>) &&
-         per_channel * norm.plan.channels <= INT32_MAX;
+  const int64_t per_thread = is_wide<T>(norm) ? HELD<T, WIDTH> * WIDTH : HELD<T, 1>;
+  return tn_ceil_div(norm.plan.outer * norm.plan.inner, per_thread * TN_WARP) * TN_WARP;
+}
+
+// With two blocks on a multiprocessor, one can move data while the other finishes its sums.
+int64_t widest_block(const tenon_call *call, const tn_norm &norm) {
+  return norm.plan.channels > call->device->multiprocessors ? MOST_THREADS / 2 : MOST_THREADS;
+}
+
+template <typename T, int WIDTH, bool BACKWARD>
+tenon_status launch(tenon_call *call, const tn_norm &norm) {
+  const int64_t needed = threads_to_hold<T>(norm),
+                threads = tn_min(needed, widest_block(call, norm));
+  // A thread with one access has nothing to gain from holding it, and the other kernel is shorter.
+  const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
+  const bool is_tiny =
+      walk.count <= MOST_THREADS / 2 && norm.plan.channels <= call->device->multiprocessors;
+  return tenon_launch(
+      call,
+      threads == needed && !is_tiny ? normalize_channels<T, WIDTH, BACKWARD, true>
+                                    : normalize_channels<T, WIDTH, BACKWARD, false>,
+      {static_cast<unsigned>(norm.plan.channels),
+       static_cast<unsigned>(is_tiny ? tn_ceil_div(walk.count, TN_WARP) * TN_WARP : threads)},
+      norm, walk);
 }
 
 template <typename T>
@@ -102,8 +110,14 @@ tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
 
 }  // namespace
 
-bool tn_norm_fits_one_block(const tn_norm &norm) {
-  return TN_DISPATCH_FLOAT(norm.plan.dtype, fits, norm);
+bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm) {
+  const tn_norm_plan &plan = norm.plan;
+  const int64_t per_channel = plan.outer * plan.inner, processors = call->device->multiprocessors;
+  if (per_channel * plan.channels > INT32_MAX) return false;
+  if (TN_DISPATCH_FLOAT(plan.dtype, threads_to_hold, norm) <= MOST_THREADS) return true;
+  const size_t in_flight = tn_min(plan.channels, 2 * processors) * per_channel *
+                           tenon_dtype_size(plan.dtype) * (plan.backward ? 2 : 1);
+  return 2 * plan.channels >= processors && in_flight <= call->device->l2_cache_bytes / 2;
 }
 
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm) {

@@ -7,7 +7,8 @@
 namespace {
 
 constexpr int THREADS = 256;
-constexpr int ROWS_IN_FLIGHT = 4;
+constexpr int LEAST_ROWS_PER_THREAD = 4;
+constexpr int MOST_COLUMNS_PER_THREAD = 4;  // Each takes six registers for its sums.
 constexpr int64_t NARROWEST_PLANE = 32;
 
 // Part p of channel c is at parts[c * per_channel + p].
@@ -19,6 +20,7 @@ struct partial_sums {
 template <typename T, int WIDTH, bool BACKWARD>
 __global__ void __launch_bounds__(THREADS)
     sum_planes(const tn_norm norm, const tn_channel_walk walk, int64_t stretch, partial_sums out) {
+  tn_let_next_start();
   const int64_t channels = norm.plan.channels;
   for (int64_t item = blockIdx.x; item < channels * out.per_channel; item += gridDim.x) {
     const int64_t channel = item % channels, part = item / channels;
@@ -30,49 +32,60 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// Threads lie blockDim.x across the columns and blockDim.y, a power of two, down the rows.
+// Threads lie blockDim.x, a power of two up to a warp, across the columns, and the rest down the
+// rows.
 template <typename T, int WIDTH, bool BACKWARD>
-__global__ void __launch_bounds__(THREADS) sum_columns(const tn_norm norm, partial_sums out) {
-  __shared__ tn_norm_sums of_thread[THREADS];
+__global__ void __launch_bounds__(THREADS, 2)
+    sum_columns(const tn_norm norm, tn_divisor inner, partial_sums out) {
+  constexpr int WARPS = THREADS / TN_WARP,
+                ROWS = (BACKWARD ? 4 : 8) * (sizeof(T) * WIDTH < 16 ? 2 : 1);
+  __shared__ tn_norm_sums of_warp[WARPS][TN_WARP * WIDTH];
+  __shared__ double pivots[TN_WARP * WIDTH];
+  tn_let_next_start();
   const tn_norm_plan &plan = norm.plan;
-  const int64_t columns = plan.channels * plan.inner, column = tn_thread_index() * WIDTH;
-  const int64_t step = static_cast<int64_t>(gridDim.y) * blockDim.y;
-  tn_norm_sums sums[WIDTH] = {};
-  if (column < columns) {
-    double pivots[WIDTH];
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x, strip = blockDim.x * WIDTH;
+  const int64_t columns = plan.channels * plan.inner, left = int64_t{blockIdx.x} * strip;
+  const int64_t column = left + threadIdx.x * WIDTH, step = int64_t{gridDim.y} * blockDim.y;
+  const bool has_column = thread < strip && left + thread < columns;
+  int64_t row = column < columns ? blockIdx.y * blockDim.y + threadIdx.y : plan.outer;
+  tn_norm_operands<T, WIDTH, BACKWARD> in[ROWS];
+  const auto load = [&] {
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) {
-      pivots[i] = tn_norm_pivot(&norm, tn_dtype_of<T>, (column + i) / plan.inner);
+    for (int r = 0; r < ROWS; r++) {
+      if (row + r * step < plan.outer) in[r].load(norm, (row + r * step) * columns + column);
     }
-    for (int64_t row = blockIdx.y * blockDim.y + threadIdx.y; row < plan.outer;
-         row += ROWS_IN_FLIGHT * step) {
-      tn_norm_operands<T, WIDTH, BACKWARD> in[ROWS_IN_FLIGHT];
+  };
+  load();
+  if (has_column) pivots[thread] = tn_norm_pivot(&norm, tn_dtype_of<T>, (left + thread) / inner);
+  __syncthreads();
+
+  tn_norm_sums sums[WIDTH] = {};
+  for (; row < plan.outer; row += ROWS * step, load()) {
 #pragma unroll
-      for (int r = 0; r < ROWS_IN_FLIGHT; r++) {
-        if (row + r * step < plan.outer) in[r].load(norm, (row + r * step) * columns + column);
-      }
+    for (int r = 0; r < ROWS; r++) {
+      if (row + r * step >= plan.outer) break;
 #pragma unroll
-      for (int r = 0; r < ROWS_IN_FLIGHT; r++) {
-        if (row + r * step >= plan.outer) break;
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) {
-          tn_norm_accumulate<BACKWARD>(sums[i], pivots[i], in[r].x.at[i], in[r].grad_y.at[i]);
-        }
-      }
+      for (int i = 0; i < WIDTH; i++)
+        tn_norm_accumulate<BACKWARD>(sums[i], pivots[threadIdx.x * WIDTH + i], in[r].x.at[i],
+                                     in[r].grad_y.at[i]);
     }
   }
-  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  for (unsigned distance = blockDim.x; distance < TN_WARP; distance *= 2) {
+    const auto across = [&](double value) {
+      return __shfl_xor_sync(TN_ALL_LANES, value, distance);
+    };
+    for (tn_norm_sums &own : sums)
+      own += {across(own.deviation), across(own.product), BACKWARD ? across(own.grad) : 0};
+  }
 #pragma unroll
   for (int i = 0; i < WIDTH; i++) {
-    for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
-      if (threadIdx.y >= half && threadIdx.y < 2 * half) of_thread[thread] = sums[i];
-      __syncthreads();
-      if (threadIdx.y < half) sums[i] += of_thread[thread + half * blockDim.x];
-    }
-    __syncthreads();
-    if (threadIdx.y == 0 && column < columns)
-      out.parts[(column + i) * gridDim.y + blockIdx.y] = sums[i];
+    if (thread % TN_WARP < blockDim.x) of_warp[thread / TN_WARP][threadIdx.x * WIDTH + i] = sums[i];
   }
+  __syncthreads();
+  if (!has_column) return;
+  tn_norm_sums total = {};
+  for (int warp = 0; warp < WARPS; warp++) total += of_warp[warp][thread];
+  out.parts[(left + thread) * gridDim.y + blockIdx.y] = total;
 }
 
 // A warp for each channel.
@@ -80,18 +93,17 @@ template <typename T>
 __global__ void __launch_bounds__(THREADS)
     finish_channels(const tn_norm norm, partial_sums in, tn_norm_line<tn_sum_t<T>> *lines) {
   const int lane = threadIdx.x % TN_WARP;
-  for (int64_t channel = tn_thread_index() / TN_WARP; channel < norm.plan.channels;
-       channel += tn_thread_count() / TN_WARP) {
-    const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
-    tn_norm_sums sums = {};
-#pragma unroll 4
-    for (int64_t part = lane; part < in.per_channel; part += TN_WARP) {
-      sums += in.parts[channel * in.per_channel + part];
-    }
-    sums = tn_norm_warp_sum(sums);
-    if (lane == 0)
-      lines[channel] = tn_norm_round<tn_sum_t<T>>(tn_norm_finish(&norm, channel, pivot, sums));
-  }
+  const int64_t channel = tn_min(tn_thread_index() / TN_WARP, norm.plan.channels - 1);
+  tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
+  const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
+  tn_await_previous();
+  tn_norm_sums sums = {};
+#pragma unroll 8
+  for (int64_t part = lane; part < in.per_channel; part += TN_WARP)
+    sums += in.parts[channel * in.per_channel + part];
+  sums = tn_norm_warp_sum(sums);
+  if (tn_thread_index() == channel * TN_WARP)
+    lines[channel] = tn_norm_round<tn_sum_t<T>>(tn_norm_finish(&norm, channel, pivot, sums));
 }
 
 // The parts are done with before the output is written, so they borrow it where they can.
@@ -117,19 +129,20 @@ tenon_status launch_planes(tenon_call *call, const tn_norm &norm, partial_sums *
                       walk, stretch, *out);
 }
 
-template <typename T, int WIDTH, bool BACKWARD>
+template <typename T, int WIDEST, bool BACKWARD>
 tenon_status launch_columns(tenon_call *call, const tn_norm &norm, partial_sums *out) {
+  constexpr int WIDTH = WIDEST < MOST_COLUMNS_PER_THREAD ? WIDEST : MOST_COLUMNS_PER_THREAD;
   const int64_t vectors = norm.plan.channels * norm.plan.inner / WIDTH;
   unsigned across = 1;
   while (across < TN_WARP && across < vectors) across *= 2;
   const dim3 block(across, THREADS / across);
   const unsigned strips = tenon_grid_size(vectors, across);
   const auto splits =
-      static_cast<unsigned>(tn_min(tn_max(call->device->multiprocessors * 3 / strips, 1),
-                                   tn_ceil_div(norm.plan.outer, block.y * ROWS_IN_FLIGHT)));
+      static_cast<unsigned>(tn_min(tn_max(call->device->multiprocessors * 2 / strips, 1),
+                                   tn_ceil_div(norm.plan.outer, block.y * LEAST_ROWS_PER_THREAD)));
   TENON_TRY(allocate(call, norm, norm.plan.inner * splits, out));
   return tenon_launch(call, sum_columns<T, WIDTH, BACKWARD>, {dim3(strips, splits), block}, norm,
-                      *out);
+                      tn_make_divisor(norm.plan.inner), *out);
 }
 
 template <typename T>
@@ -144,9 +157,9 @@ tenon_status sum(tenon_call *call, const tn_norm &norm, const void **out) {
   tn_norm_line<tn_sum_t<T>> *lines;
   TENON_TRY(tn_scratch_array(call, plan.channels, &lines));
   *out = lines;
-  return tenon_launch(call, finish_channels<T>,
-                      {tenon_grid_size(plan.channels, THREADS / TN_WARP), THREADS}, norm, parts,
-                      lines);
+  return tn_launch_next(call, finish_channels<T>,
+                        {tenon_grid_size(plan.channels, THREADS / TN_WARP), THREADS}, norm, parts,
+                        lines);
 }
 
 }  // namespace

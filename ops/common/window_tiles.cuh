@@ -107,4 +107,38 @@ struct tn_window_tile {
 
 constexpr int TN_BAND_SLOTS = TN_BAND_PIXELS + TN_BAND_PIXELS / TN_WARP;
 
+// Where one row has many windows and each is long, a block transposes a square of them instead:
+// hops from window to window one way, and phases within a window the other.
+constexpr int TN_SQUARE = 64, TN_SQUARE_THREADS = 256,
+              TN_SQUARE_STEP = TN_SQUARE_THREADS / TN_SQUARE;
+
+struct tn_window_squares {
+  tn_windows plan;
+  int64_t count;            // 0 where this method does not serve.
+  tn_divisor hops, phases;  // In squares.
+  tn_divisor inner, outer;  // Each plane has inner * outer lines of squares.
+};
+
+inline tn_window_squares tn_plan_window_squares(const tn_windows &plan, int64_t hops,
+                                                int64_t phases, int64_t inner, int64_t outer) {
+  if (hops < TN_SQUARE || phases < TN_SQUARE || !tn_plane_fits_int32(&plan)) return {};
+  const int64_t along = tn_ceil_div(hops, TN_SQUARE), across = tn_ceil_div(phases, TN_SQUARE);
+  const int64_t count = plan.planes * inner * outer * along * across;
+  return {plan,
+          count <= INT32_MAX ? count : 0,
+          tn_make_divisor(along),
+          tn_make_divisor(across),
+          tn_make_divisor(inner),
+          tn_make_divisor(outer)};
+}
+
+struct tn_window_square {
+  int line, phase, hop;
+
+  __device__ explicit tn_window_square(const tn_window_squares &all) : line(blockIdx.x) {
+    phase = tn_peel(line, all.phases) * TN_SQUARE;
+    hop = tn_peel(line, all.hops) * TN_SQUARE;
+  }
+};
+
 #endif  // TENON_OPS_COMMON_WINDOW_TILES_CUH_

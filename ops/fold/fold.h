@@ -6,4 +6,7 @@
 
 TN_DECLARE_KERNELS(fold);
 
+// The GPU's methods for long strides. They do nothing for a shape that they do not serve.
+TN_C_LINKAGE tenon_status tn_fold_by_tiles(const tenon_call *call, bool *served);
+
 #endif  // TENON_OPS_FOLD_FOLD_H_

@@ -1,11 +1,10 @@
 // Each pixel gathers its own sum, so nothing is zeroed, nothing is atomic and the order is fixed.
 // The taps that land on a pixel are evenly spaced in the columns, so a thread divides once to find
 // the first and then steps. It does the same pixel of several planes, which shares that work and
-// keeps more loads in flight. Reading the columns bounds the speed. Patches that do not overlap go
-// through the tiles of ops/common/window_tiles.cuh instead.
+// keeps more loads in flight. Reading the columns bounds the speed.
 #include <numeric>
 
-#include "ops/common/window_tiles.cuh"
+#include "ops/common/kernel_support.cuh"
 #include "ops/fold/fold.h"
 
 namespace {
@@ -95,59 +94,6 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// Each pixel is one entry, or else lies beyond the last window and is zero.
-template <typename T>
-__global__ void __launch_bounds__(TN_BAND_THREADS)
-    fold_patches(const T *__restrict__ columns, T *__restrict__ images,
-                 const __grid_constant__ tn_window_tiles tiles) {
-  constexpr int DEPTH = TN_BAND_PLANES<T>;
-  __shared__ T pixels[DEPTH][TN_BAND_SLOTS];
-  const tn_window_tile tile(tiles, DEPTH);
-  columns += tile.taps;
-  images += tile.image;
-  T loaded[TN_BAND_ROUNDS][DEPTH];
-  int places[TN_BAND_ROUNDS];
-#pragma unroll
-  for (int i = 0; i < TN_BAND_ROUNDS; i++) {
-    const int entry = i * TN_BAND_THREADS + threadIdx.x,
-              offset = tile.find_entry(entry, &places[i]);
-#pragma unroll
-    for (int p = 0; p < DEPTH; p++) {
-      loaded[i][p] = entry < tile.entries() && offset >= 0 && p < tile.planes
-                         ? columns[p * tile.columns_size + offset]
-                         : T{};
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < TN_BAND_ROUNDS; i++) {
-    if (static_cast<int>(i * TN_BAND_THREADS + threadIdx.x) >= tile.entries()) break;
-#pragma unroll
-    for (int p = 0; p < DEPTH; p++) pixels[p][tile.slot(places[i])] = loaded[i][p];
-  }
-  __syncthreads();
-#pragma unroll
-  for (int i = 0; i < TN_BAND_ROUNDS; i++) {
-    const int pixel = i * TN_BAND_THREADS + threadIdx.x, offset = tile.find_pixel(pixel);
-#pragma unroll
-    for (int p = 0; p < DEPTH; p++) {
-      if (offset >= 0 && p < tile.planes)
-        images[p * tile.image_size + offset] = pixels[p][tile.slot(pixel)];
-    }
-  }
-}
-
-template <typename T>
-tn_window_tiles plan_patches(const tn_windows &plan) {
-  const auto is_patches = [](const tn_window_axis &axis) {
-    return axis.stride == axis.taps && axis.dilation == 1;
-  };
-  const auto to_cover = [](const tn_window_axis &axis) {
-    return tn_ceil_div(axis.padding + axis.pixels, axis.stride);
-  };
-  if (!is_patches(plan.y) || !is_patches(plan.x)) return {};
-  return tn_plan_window_tiles<T>(plan, to_cover(plan.y), to_cover(plan.x));
-}
-
 fold_axis plan_axis(const tn_window_axis &axis) {
   const int64_t common = std::gcd(axis.stride, axis.dilation);
   // A step past the end is never taken, and is clipped so that offsets keep within range.
@@ -161,10 +107,6 @@ tenon_status launch(const tenon_call *call) {
   const tn_windows &plan = *static_cast<const tn_windows *>(call->plan);
   const auto *columns = static_cast<const T *>(call->inputs[0]->data);
   auto *images = static_cast<T *>(call->outputs[0]->data);
-  if (const tn_window_tiles tiles = plan_patches<T>(plan); tiles.count) {
-    return tenon_launch(call, fold_patches<T>, {tenon_grid_size(tiles.count, 1), TN_BAND_THREADS},
-                        columns, images, tiles);
-  }
   const fold_job job = {plan_axis(plan.y),
                         plan_axis(plan.x),
                         plan.planes,
@@ -181,5 +123,7 @@ tenon_status launch(const tenon_call *call) {
 
 tenon_status tn_fold_cuda(tenon_call *call) {
   if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
-  return TN_DISPATCH_FLOAT(call->inputs[0]->dtype, launch, call);
+  bool served;
+  TENON_TRY(tn_fold_by_tiles(call, &served));
+  return served ? TENON_OK : TN_DISPATCH_FLOAT(call->inputs[0]->dtype, launch, call);
 }

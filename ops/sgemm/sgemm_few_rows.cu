@@ -9,6 +9,11 @@ constexpr int ALONG_K_THREADS = 128, ALONG_K_LINES = 4;
 constexpr int ACROSS_THREADS = 512, ACROSS_LINES = 32;
 constexpr int64_t SHORTEST_K = 128;
 
+template <int VALUE>
+struct constant {
+  static constexpr int value = VALUE;
+};
+
 template <int WIDTH>
 __device__ tn_vector<float, WIDTH> load(const float *address) {
   return *reinterpret_cast<const tn_vector<float, WIDTH> *>(address);
@@ -26,6 +31,14 @@ __device__ tn_vector<float, WIDTH> stream(const float *address) {
     asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(v.at[0]) : "l"(address));
   }
   return v;
+}
+
+// Calls visit(k, count) for runs of STEPS steps, and then for the rest by halves. No load in a run
+// depends on a branch, so all are in flight at once.
+template <int STEPS, int STEP, typename Visit>
+__device__ void walk_k(int k, int64_t end, Visit visit) {
+  for (; k + (STEPS - 1) * STEP < end; k += STEPS * STEP) visit(k, constant<STEPS>());
+  if constexpr (STEPS > 1) walk_k<STEPS / 2, STEP>(k, end, visit);
 }
 
 // Leaves in values[0] of lane i the warp's sum of values[i % COUNT]. Each step halves what a lane
@@ -50,7 +63,7 @@ __device__ void sum_across_lanes(float (&values)[COUNT]) {
 template <int ROWS, int WIDTH>
 __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p) {
   constexpr int LINES = ALONG_K_LINES, WARPS = ALONG_K_THREADS / TN_WARP;
-  constexpr int STEPS_IN_FLIGHT = (WIDTH == 1 ? 16 : 4) / (ROWS > 4 ? 2 : 1);
+  constexpr int STEPS_IN_FLIGHT = (WIDTH == 1 ? 16 : 4) / (ROWS > 2 ? 2 : 1);
   __shared__ float of_warp[WARPS][TN_WARP];
   const int64_t first = blockIdx.x * int64_t{LINES};
   const float *a[ROWS], *b[LINES];
@@ -60,29 +73,26 @@ __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p
   for (int l = 0; l < LINES; l++) b[l] = p.b.line(blockIdx.y, tn_min(first + l, p.b.count - 1));
 
   float sums[ROWS * LINES] = {};
-  const int k_end = static_cast<int>(p.k), step = ALONG_K_THREADS * WIDTH;
-  for (int base = threadIdx.x * WIDTH; base < k_end; base += STEPS_IN_FLIGHT * step) {
-    tn_vector<float, WIDTH> from_b[STEPS_IN_FLIGHT][LINES];
+  walk_k<STEPS_IN_FLIGHT, ALONG_K_THREADS * WIDTH>(
+      threadIdx.x * WIDTH, p.k, [&](int k, auto count) {
+        constexpr int steps = decltype(count)::value;
+        tn_vector<float, WIDTH> from_a[steps][ROWS], from_b[steps][LINES];
 #pragma unroll
-    for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
+        for (int s = 0; s < steps; s++, k += ALONG_K_THREADS * WIDTH) {
 #pragma unroll
-      for (int l = 0; l < LINES; l++)
-        from_b[s][l] = stream<WIDTH>(b[l] + min(base + s * step, k_end - WIDTH));
-    }
+          for (int l = 0; l < LINES; l++) from_b[s][l] = stream<WIDTH>(b[l] + k);
 #pragma unroll
-    for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
-      const int k = base + s * step;
-      if (k >= k_end) break;
-#pragma unroll
-      for (int r = 0; r < ROWS; r++) {
-        const auto from_a = load<WIDTH>(a[r] + (WIDTH > 1 ? k : k * p.a.k_stride));
-#pragma unroll
-        for (int i = 0; i < LINES * WIDTH; i++) {
-          sums[r * LINES + i % LINES] += from_a.at[i / LINES] * from_b[s][i % LINES].at[i / LINES];
+          for (int r = 0; r < ROWS; r++) from_a[s][r] = load<WIDTH>(a[r] + k);
         }
-      }
-    }
-  }
+#pragma unroll
+        for (int s = 0; s < steps; s++) {
+#pragma unroll
+          for (int i = 0; i < ROWS * LINES * WIDTH; i++) {
+            const int sum = i % (ROWS * LINES), part = i / (ROWS * LINES);
+            sums[sum] += from_a[s][sum / LINES].at[part] * from_b[s][sum % LINES].at[part];
+          }
+        }
+      });
   sum_across_lanes(sums);
   of_warp[threadIdx.x / TN_WARP][threadIdx.x % TN_WARP] = sums[0];
   __syncthreads();
@@ -94,35 +104,30 @@ __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p
 }
 
 template <int ROWS, int WIDTH>
-__global__ void __launch_bounds__(ACROSS_THREADS, 1) across_lines(const tn_product p) {
+__global__ void __launch_bounds__(ACROSS_THREADS, ROWS *WIDTH > 8 ? 1 : 2)
+    across_lines(const tn_product p) {
   constexpr int LANES = ACROSS_LINES / WIDTH, STEP = ACROSS_THREADS / LANES,
                 WARPS = ACROSS_THREADS / TN_WARP;
   constexpr int STEPS_IN_FLIGHT = WIDTH == 1 ? 16 : 8;
   __shared__ float of_warp[WARPS][ROWS][ACROSS_LINES];
   const int64_t first = blockIdx.x * int64_t{ACROSS_LINES};
-  const int own = threadIdx.x % LANES * WIDTH, k_end = static_cast<int>(p.k);
+  const int own = threadIdx.x % LANES * WIDTH;
   const float *b = p.b.line(blockIdx.y, tn_min(first + own, p.b.count - WIDTH));
 
   float sums[ROWS][WIDTH] = {};
-  for (int base = threadIdx.x / LANES; base < k_end; base += STEPS_IN_FLIGHT * STEP) {
-    tn_vector<float, WIDTH> from_b[STEPS_IN_FLIGHT];
+  walk_k<STEPS_IN_FLIGHT, STEP>(threadIdx.x / LANES, p.k, [&](int k, auto count) {
+    constexpr int steps = decltype(count)::value;
+    tn_vector<float, WIDTH> from_b[steps];
 #pragma unroll
-    for (int s = 0; s < STEPS_IN_FLIGHT; s++)
-      from_b[s] = stream<WIDTH>(b + min(base + s * STEP, k_end - 1) * p.b.k_stride);
+    for (int s = 0; s < steps; s++) from_b[s] = stream<WIDTH>(b + (k + s * STEP) * p.b.k_stride);
 #pragma unroll
-    for (int s = 0; s < STEPS_IN_FLIGHT; s++) {
-      const int k = base + s * STEP;
+    for (int r = 0; r < ROWS; r++) {
+      const float *a = p.a.line(blockIdx.y, tn_min(r, p.a.count - 1)) + k;
 #pragma unroll
-      for (int r = 0; r < ROWS; r++) {
-        const float from_a = __ldg(p.a.line(blockIdx.y, tn_min(r, p.a.count - 1)) +
-                                   min(k, k_end - 1) * p.a.k_stride);
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) {
-          if (k < k_end) sums[r][i] += from_a * from_b[s].at[i];
-        }
-      }
+      for (int i = 0; i < steps * WIDTH; i++)
+        sums[r][i % WIDTH] += __ldg(a + i / WIDTH * STEP) * from_b[i / WIDTH].at[i % WIDTH];
     }
-  }
+  });
 #pragma unroll
   for (int i = 0; i < ROWS * WIDTH; i++) {
     float sum = sums[i / WIDTH][i % WIDTH];
@@ -161,8 +166,8 @@ tenon_status launch(const tenon_call *call, const tn_product &p) {
 // With too few blocks for its k, cuBLAS does better by splitting k among them.
 bool tn_suits_few_rows(const tenon_call *call, const tn_product &p) {
   const bool fills_the_gpu = 2 * blocks_for(p) * p.batch >= call->device->multiprocessors;
-  return p.a.count <= TN_FEW_ROWS && p.k >= SHORTEST_K && p.k <= INT32_MAX / 2 &&
-         p.batch <= UINT16_MAX && blocks_for(p) <= INT32_MAX &&
+  return p.a.count <= TN_FEW_ROWS && p.a.k_stride == 1 && p.k >= SHORTEST_K &&
+         p.k <= INT32_MAX / 2 && p.batch <= UINT16_MAX && blocks_for(p) <= INT32_MAX &&
          (fills_the_gpu || p.k <= 8 * SHORTEST_K);
 }
 

@@ -12,6 +12,7 @@
 #ifndef TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
 #define TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
 
+#include "ops/common/chain.cuh"
 #include "ops/sgemm/sgemm.cuh"
 
 constexpr int TN_TILE = 128, TN_TILE_K = 64;

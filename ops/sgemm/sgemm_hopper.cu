@@ -205,6 +205,7 @@ __global__ void __launch_bounds__(THREADS, 1) multiply([[maybe_unused]] const tn
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
   __syncthreads();
+  tn_await_previous();
   pipeline ring = {(shared_address(memory) + SWIZZLE_BYTES - 1) / SWIZZLE_BYTES * SWIZZLE_BYTES,
                    shared_address(filled), shared_address(emptied)};
   // The warpgroup that fetches gives its registers to the two that hold three sets of results.
@@ -239,5 +240,5 @@ bool tn_can_multiply_halves(const tenon_call *call) {
 tenon_status tn_multiply_halves(tenon_call *call, const tn_halves_job &job) {
   TENON_TRY(tn_allow_shared_bytes<multiply>(call, SHARED_BYTES));
   const auto blocks = static_cast<unsigned>(tn_min(job.tiles, call->device->multiprocessors));
-  return tenon_launch(call, multiply, {blocks, THREADS, SHARED_BYTES}, job);
+  return tn_launch_next(call, multiply, {blocks, THREADS, SHARED_BYTES}, job);
 }

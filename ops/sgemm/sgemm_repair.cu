@@ -102,6 +102,7 @@ __device__ void repair_tile(const tn_product &p, const tn_tile_place &place,
 __global__ void __launch_bounds__(THREADS, 2) repair(const tn_halves_job job) {
   __shared__ int count;
   __shared__ uchar2 listed[MOST_TAKEN_SINGLY];
+  tn_await_previous();
   const uint64_t *unsure = job.unsure + blockIdx.x * int64_t{THREADS};
   uint64_t own = unsure[threadIdx.x];
   if (threadIdx.x == 0) count = 0;
@@ -122,5 +123,5 @@ __global__ void __launch_bounds__(THREADS, 2) repair(const tn_halves_job job) {
 }  // namespace
 
 tenon_status tn_repair_unsure(tenon_call *call, const tn_halves_job &job) {
-  return tenon_launch(call, repair, {job.tiles, THREADS}, job);
+  return tn_launch_next(call, repair, {job.tiles, THREADS}, job);
 }

@@ -43,6 +43,7 @@ __global__ void __launch_bounds__(THREADS)
     split(const operand a, const operand b, int64_t full_k, int steps) {
   constexpr int PER_LINE = THREADS / LINES;
   __shared__ unsigned largest[LINES], small_elements[LINES];
+  tn_let_next_start();
   const operand o = blockIdx.x < a.blocks ? a : b;
   const unsigned block = blockIdx.x < a.blocks ? blockIdx.x : blockIdx.x - a.blocks;
   const bool along_k = o.lines.k_stride == 1;

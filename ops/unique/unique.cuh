@@ -5,7 +5,7 @@
 #ifndef TENON_OPS_UNIQUE_UNIQUE_CUH_
 #define TENON_OPS_UNIQUE_UNIQUE_CUH_
 
-#include "ops/common/kernel_support.cuh"
+#include "ops/common/chain.cuh"
 #include "ops/unique/unique.h"
 
 // The items, and the order that they have been given.
@@ -68,7 +68,7 @@ struct tn_bitmap {
   int64_t capacity;
 };
 
-constexpr int64_t TN_MOST_FOR_ONE_BLOCK = 4096;
+constexpr int64_t TN_MOST_TO_RANK = 8192;
 
 // Finds the range of `count` elements. Clears the bitmap, if that has room for them.
 tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
@@ -76,8 +76,8 @@ tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const
 
 // Each writes the elements in order to `sorted`, and if asked gives the sequence that order. Where
 // `sorted` is the elements themselves, they are spoilt and only the order is of use.
-tenon_status tn_sort_in_block(tenon_call *call, tn_sequence *sequence, void *sorted,
-                              bool with_order);
+tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
+                             bool with_order);
 tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, bool with_order,
                            tn_survey *survey);
 

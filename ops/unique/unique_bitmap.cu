@@ -25,6 +25,7 @@ template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
     set_bits(const tn_sequence s, const tn_survey *survey, tn_bitmap_word *words) {
   __shared__ unsigned slots[SLOTS];
+  tn_await_previous();
   const tn_key_range range = survey->summary.range;
   if (!range.bitmap_words) return;
   const bool fits = range.bitmap_words <= SLOTS;
@@ -70,6 +71,7 @@ using scan = cub::BlockScan<unsigned, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
 __global__ void __launch_bounds__(THREADS)
     count_bits(tn_survey *survey, const tn_bitmap_word *words) {
   __shared__ scan::TempStorage storage;
+  tn_await_previous();
   if (!survey->summary.range.bitmap_words) return;
   const stretch own(survey->summary.range.bitmap_words);
   unsigned bits = 0, total = 0;
@@ -88,6 +90,7 @@ __global__ void __launch_bounds__(THREADS)
     write_values(const tn_key_format format, const tn_survey *survey, tn_bitmap_word *words,
                  Bits *values, int64_t *counts) {
   __shared__ scan::TempStorage storage;
+  tn_let_next_start();
   const tn_key_range range = survey->summary.range;
   const stretch own(range.bitmap_words);
   if (survey->bits_in_tile[blockIdx.x] == 0) return;
@@ -102,10 +105,20 @@ __global__ void __launch_bounds__(THREADS)
     scan(storage).ExclusiveSum(__popc(bits), rank, in_step);
     rank += before;
     if (bits) words[word].rank = rank;
-    for (; bits; bits &= bits - 1) {
-      const uint64_t key = range.low + (uint64_t{word * 32 + __ffs(bits) - 1} << range.shift);
-      values[rank++] = tn_keys<Bits>(format).bits(static_cast<Bits>(key));
+    const auto write = [&](unsigned place, unsigned bit) {
+      values[place] =
+          tn_keys<Bits>(format).bits(static_cast<Bits>(range.low + (uint64_t{bit} << range.shift)));
+    };
+    // Crowded words are written one at a time by the whole warp, so that the writes coalesce.
+    const unsigned lane = threadIdx.x % TN_WARP;
+    const bool is_crowded = __popc(bits) > 4;
+    for (unsigned left = __ballot_sync(TN_ALL_LANES, is_crowded); left; left &= left - 1) {
+      const unsigned owner = __ffs(left) - 1, its_bits = __shfl_sync(TN_ALL_LANES, bits, owner);
+      const unsigned place =
+          __shfl_sync(TN_ALL_LANES, rank, owner) + __popc(its_bits & ((1U << lane) - 1));
+      if (its_bits >> lane & 1) write(place, (word - lane + owner) * 32 + lane);
     }
+    for (; bits && !is_crowded; bits &= bits - 1) write(rank++, word * 32 + __ffs(bits) - 1);
     for (unsigned i = threadIdx.x; counts && i < in_step; i += THREADS) counts[before + i] = 0;
     before += in_step;
     __syncthreads();
@@ -118,6 +131,7 @@ __global__ void __launch_bounds__(THREADS)
     look_up(const tn_sequence s, const tn_survey *survey, const tn_bitmap_word *__restrict__ words,
             int64_t *__restrict__ inverse, unsigned long long *__restrict__ counts) {
   __shared__ unsigned owners[SLOTS], tallies[SLOTS];
+  tn_await_previous();
   const tn_key_range range = survey->summary.range;
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) owners[i] = VACANT, tallies[i] = 0;
   __syncthreads();
@@ -160,8 +174,8 @@ tenon_launch_shape over_words(tn_bitmap bitmap) {
 
 template <typename Bits>
 tenon_status fill(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_bitmap bitmap) {
-  TENON_TRY(tenon_launch(call, set_bits<Bits>, over_keys(call, s), s, survey, bitmap.words));
-  return tenon_launch(call, count_bits, over_words(bitmap), survey, bitmap.words);
+  TENON_TRY(tn_launch_next(call, set_bits<Bits>, over_keys(call, s), s, survey, bitmap.words));
+  return tn_launch_next(call, count_bits, over_words(bitmap), survey, bitmap.words);
 }
 
 template <typename Bits>
@@ -173,8 +187,8 @@ tenon_status write(tenon_call *call, const tn_sequence &s, const tn_survey *surv
                          bitmap.words, static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data),
                          counts));
   if (!inverse && !counts) return TENON_OK;
-  return tenon_launch(call, look_up<Bits>, over_keys(call, s), s, survey, bitmap.words, inverse,
-                      reinterpret_cast<unsigned long long *>(counts));
+  return tn_launch_next(call, look_up<Bits>, over_keys(call, s), s, survey, bitmap.words, inverse,
+                        reinterpret_cast<unsigned long long *>(counts));
 }
 
 }  // namespace

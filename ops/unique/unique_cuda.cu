@@ -33,7 +33,7 @@ tenon_status order_directly(tenon_call *call, tn_sequence *s, bool with_order) {
   if (s->width > 1) return tn_sort_slices(call, s);
   void *sorted;
   TENON_TRY(tenon_call_scratch(call, s->count, s->format.size, &sorted));
-  return tn_sort_in_block(call, s, sorted, with_order);
+  return tn_sort_by_rank(call, s, sorted, with_order);
 }
 
 tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
@@ -49,7 +49,7 @@ tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
                       " items, and a GPU sorts fewer than 2^32 with dim or return_inverse",
                       s.count);
   }
-  if (orders && s.width == 1 && s.count > TN_MOST_FOR_ONE_BLOCK)
+  if (orders && s.width == 1 && s.count > TN_MOST_TO_RANK)
     return by_bitmap_or_sort(call, s, options.return_inverse);
   if (orders) TENON_TRY(order_directly(call, &s, options.return_inverse));
   tn_unique_summary summary;

@@ -47,6 +47,7 @@ __device__ unsigned digit_of(Bits key, int shift) {
 template <typename Bits>
 __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job job) {
   __shared__ unsigned counts[sizeof(Bits)][TN_DIGITS];
+  tn_await_previous();
   const tn_key_range range = job.survey->summary.range;
   if (range.bitmap_words) return;
   const int passes = passes_for(range);
@@ -239,6 +240,7 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
 template <typename Bits, typename Word>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(const sort_job job) {
   __shared__ int64_t ticket;
+  tn_await_previous();
   tn_survey *survey = job.survey;
   const tn_key_range range = survey->summary.range;
   if (range.bitmap_words) return;
@@ -286,15 +288,15 @@ tenon_status launch(tenon_call *call, sort_job job) {
       static_cast<char *>(job.notices = spare.data) + job.notice_vectors * sizeof(int4);
   job.orders[1] = order_bytes ? reinterpret_cast<uint32_t *>(after_notices) : nullptr;
   job.keys[1] = after_notices + order_bytes;
-  tenon_status status = tenon_launch(
+  tenon_status status = tn_launch_next(
       call, count_digits<Bits>,
       {tn_resident_blocks(call, count, COUNTING_THREADS * TN_KEYS_IN_FLIGHT, 2), COUNTING_THREADS},
       job);
   if (status == TENON_OK) {
-    status = tenon_launch(call, radix_sort<Bits, Word>,
-                          {tn_resident_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR), THREADS,
-                           static_cast<size_t>(shared_bytes)},
-                          job);
+    status = tn_launch_next(call, radix_sort<Bits, Word>,
+                            {tn_resident_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR), THREADS,
+                             static_cast<size_t>(shared_bytes)},
+                            job);
   }
   tenon_tensor_release(&spare);
   return status;

@@ -6,7 +6,9 @@
 namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
-constexpr int ROUNDS = 12, TILE = THREADS * ROUNDS;
+
+template <typename Bits>
+constexpr int ROUNDS_OF = sizeof(Bits) == 8 ? 16 : 32;
 
 // Each word is 0 until it is written.
 struct notice {
@@ -29,40 +31,42 @@ struct runs_job {
 struct tally {
   int runs, last_start;  // The latter within the tile.
 
-  __device__ void add(const tally &later) {
-    runs += later.runs;
-    if (later.runs) last_start = later.last_start;
-  }
-
   __device__ void add(unsigned starts, int first) {
-    add({__popc(starts), first + TN_WARP - 1 - __clz(starts)});
+    runs += __popc(starts);
+    if (starts) last_start = first + TN_WARP - 1 - __clz(starts);
   }
 };
 
-// Gives each lane a word of the tile that is `lane` before `tile`, once all those are written.
+// Each thread waits for a word of the tile that is its own index before `tile`.
 __device__ uint64_t await(const notice *notices, uint64_t notice::*member, int64_t tile,
                           uint64_t before_first) {
   tile -= threadIdx.x;
+  if (tile < 0) return before_first;
+  const volatile uint64_t *address = &(notices[tile].*member);
   uint64_t word;
-  do {
-    word =
-        tile < 0 ? before_first : *static_cast<const volatile uint64_t *>(&(notices[tile].*member));
-  } while (__any_sync(TN_ALL_LANES, word == 0));
+  while ((word = *address) == 0) __nanosleep(100);
   return word;
 }
 
-// These two are for the first warp.
-
+// The whole block looks back at once, because hundreds of tiles are in flight.
 __device__ int64_t runs_before(const notice *notices, int64_t tile) {
-  int64_t runs = 0;
-  for (unsigned totals = 0; !totals; tile -= TN_WARP) {
+  __shared__ uint64_t of_warp[WARPS];
+  for (int64_t runs = 0;; tile -= THREADS) {
     const uint64_t word = await(notices, &notice::runs, tile - 1, TOTAL);
-    totals = __ballot_sync(TN_ALL_LANES, word % 4 == TOTAL);
-    if (!(totals & ((1U << threadIdx.x) - 1))) runs += word / 4;
+    const unsigned totals = __ballot_sync(TN_ALL_LANES, word % 4 == TOTAL),
+                   lane = threadIdx.x % TN_WARP;
+    const uint64_t sum = tn_warp_sum(totals & ((1U << lane) - 1) ? 0 : word / 4);
+    if (lane == 0) of_warp[threadIdx.x / TN_WARP] = 4 * sum + (totals ? TOTAL : OWN);
+    __syncthreads();
+    for (const uint64_t part : of_warp) {
+      runs += part / 4;
+      if (part % 4 == TOTAL) return runs;
+    }
+    __syncthreads();
   }
-  return tn_warp_sum(runs);
 }
 
+// For the first warp.
 __device__ int64_t last_start_before(const notice *notices, int64_t tile) {
   for (;; tile -= TN_WARP) {
     const uint64_t word = await(notices, &notice::last_start, tile - 1, 2);
@@ -71,7 +75,38 @@ __device__ int64_t last_start_before(const notice *notices, int64_t tile) {
   }
 }
 
+// Makes equal values equal bits. Returns whether it is a NaN.
+template <typename Bits>
+__device__ bool normalize(const tn_key_format &format, Bits &bits) {
+  const Bits magnitude = bits & ~static_cast<Bits>(format.sign);
+  bits = sizeof(Bits) == 1 ? bits != 0 : magnitude ? bits : 0;
+  return sizeof(Bits) > 1 && magnitude > static_cast<Bits>(format.infinity);
+}
+
+// Returns a bit for each round in which this lane's item starts a run. `above` is the item before
+// the warp's first.
+template <typename Bits, int ROUNDS>
+__device__ unsigned find_starts(const tn_key_format &format, Bits (&items)[ROUNDS], Bits above) {
+  unsigned starts = 0;
+  if (format.infinity || format.is_bool) {
+    normalize(format, above);
+#pragma unroll
+    for (int round = 0; round < ROUNDS; round++)
+      starts |= unsigned{normalize(format, items[round])} << round;
+  }
+  const int lane = threadIdx.x % TN_WARP;
+#pragma unroll
+  for (int round = 0; round < ROUNDS; round++) {
+    const auto before = static_cast<Bits>(
+        __shfl_sync(TN_ALL_LANES, lane == TN_WARP - 1 ? above : items[round], lane - 1));
+    if (items[round] != before) starts |= 1U << round;
+    above = items[round];
+  }
+  return starts;
+}
+
 __global__ void __launch_bounds__(THREADS) clear(notice *notices, int64_t tiles) {
+  tn_await_previous();
   for (int64_t i = tn_thread_index(); i < tiles; i += tn_thread_count()) notices[i] = {};
 }
 
@@ -80,55 +115,55 @@ __global__ void __launch_bounds__(THREADS) clear(notice *notices, int64_t tiles)
 template <typename Bits, bool MARKS>
 __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
   __shared__ tally of_warp[WARPS];
-  __shared__ int64_t earlier_runs, earlier_start;
+  __shared__ int64_t earlier_start;
+  constexpr int ROUNDS = ROUNDS_OF<Bits>, TILE = THREADS * ROUNDS;
+  tn_await_previous();
   if (job.survey && job.survey->summary.range.bitmap_words) return;
   const tn_sequence &s = job.s;
-  const tn_keys<Bits> format(s.format);
   const int64_t start = blockIdx.x * int64_t{TILE};
   const Bits *items = static_cast<const Bits *>(s.ordered) + start;
   const int size = static_cast<int>(tn_min(TILE, s.count - start));
   const int lane = threadIdx.x % TN_WARP, warp = threadIdx.x / TN_WARP,
             first = warp * ROUNDS * TN_WARP;
+  const int rounds =
+      min(max(size - first - lane + TN_WARP - 1, 0) / TN_WARP, ROUNDS);  // That this lane has.
   Bits loaded[ROUNDS];
 #pragma unroll
   for (int round = 0; round < ROUNDS; round++)
-    loaded[round] = items[min(first + round * TN_WARP + lane, size - 1)];
-  Bits above = format.key(items[start + first > 0 ? min(first, size) - 1 : 0]);
-
-  tally in_warp = {};
-  unsigned own_starts = 0;
+    loaded[round] = round < rounds ? items[first + lane + round * TN_WARP] : 0;
+  unsigned own_starts = start + threadIdx.x == 0;
+  if constexpr (MARKS) {
 #pragma unroll
-  for (int round = 0; round < ROUNDS; round++) {
-    const Bits key = format.key(loaded[round]);
-    const auto before =
-        static_cast<Bits>(__shfl_sync(TN_ALL_LANES, lane == TN_WARP - 1 ? above : key, lane - 1));
-    const int position = first + round * TN_WARP + lane;
-    const bool differs = MARKS
-                             ? loaded[round]
-                             : key != before || format.is_nan(key) || (position == 0 && start == 0);
-    own_starts |= unsigned{differs && position < size} << round;
-    in_warp.add(__ballot_sync(TN_ALL_LANES, differs && position < size), position - lane);
-    above = key;
+    for (int round = 0; round < ROUNDS; round++) own_starts |= unsigned{loaded[round]} << round;
+  } else {
+    own_starts |=
+        find_starts(s.format, loaded, items[start + first > 0 ? min(first, size) - 1 : 0]);
+    own_starts &= static_cast<unsigned>((UINT64_C(1) << rounds) - 1);
   }
+  const int own_last = own_starts ? first + (31 - __clz(own_starts)) * TN_WARP + lane : 0;
+  const tally in_warp = {__reduce_add_sync(TN_ALL_LANES, __popc(own_starts)),
+                         __reduce_max_sync(TN_ALL_LANES, own_last)};
   if (lane == 0) of_warp[warp] = in_warp;
   __syncthreads();
 
-  tally so_far = {};
-  for (int other = 0; other < (warp == 0 ? WARPS : warp); other++) so_far.add(of_warp[other]);
+  const tally of_other = lane < (warp == 0 ? WARPS : warp) ? of_warp[lane] : tally{};
+  tally so_far = {__reduce_add_sync(TN_ALL_LANES, of_other.runs),
+                  __reduce_max_sync(TN_ALL_LANES, of_other.last_start)};
+  volatile notice &own = job.notices[blockIdx.x];
+  const bool is_last = blockIdx.x == gridDim.x - 1;
+  if (threadIdx.x == 0) {
+    own.runs = uint64_t{4} * so_far.runs + OWN;
+    own.last_start = so_far.runs ? start + so_far.last_start + 2 : 1;
+  }
+  const int64_t earlier_runs = runs_before(job.notices, blockIdx.x);
   if (warp == 0) {
-    volatile notice &own = job.notices[blockIdx.x];
-    const bool is_last = blockIdx.x == gridDim.x - 1;
-    if (lane == 0) own.runs = uint64_t{4} * so_far.runs + OWN;
-    if (lane == 0) own.last_start = so_far.runs ? start + so_far.last_start + 2 : 1;
-    const int64_t runs = runs_before(job.notices, blockIdx.x);
-    if (lane == 0) own.runs = 4 * (runs + so_far.runs) + TOTAL;
-    if (lane == 0 && is_last) *job.total = runs + so_far.runs;
+    if (lane == 0) own.runs = 4 * (earlier_runs + so_far.runs) + TOTAL;
+    if (lane == 0 && is_last) *job.total = earlier_runs + so_far.runs;
     const int64_t last_start =
         job.counts && (so_far.runs || is_last) ? last_start_before(job.notices, blockIdx.x) : 0;
-    if (lane == 0) earlier_runs = runs, earlier_start = last_start;
+    if (lane == 0) earlier_start = last_start;
     so_far = {};
   }
-  __syncthreads();
 
   if (job.values) {
     Bits *values = static_cast<Bits *>(job.values) + earlier_runs + so_far.runs;
@@ -140,20 +175,17 @@ __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
     }
   }
   if (!job.inverse && !job.counts && !job.firsts) return;
-  uint32_t order[ROUNDS];
-#pragma unroll
-  for (int round = 0; round < ROUNDS; round++)
-    order[round] = s.order ? s.order[start + min(first + round * TN_WARP + lane, size - 1)] : 0;
+  __syncthreads();
   // The start of a run writes the count of the one before, and the last position that of the last.
-#pragma unroll
-  for (int round = 0; round < ROUNDS; round++) {
+#pragma unroll 4
+  for (int round = 0; round < ROUNDS && first + round * TN_WARP < size; round++) {
     const bool is_start = own_starts >> round & 1;
     const unsigned starts = __ballot_sync(TN_ALL_LANES, is_start);
     tally before = so_far;
     before.add(starts & ((1U << lane) - 1), first + round * TN_WARP);
     so_far.add(starts, first + round * TN_WARP);
     const int64_t position = start + first + round * TN_WARP + lane,
-                  item = s.order ? order[round] : position;
+                  item = s.order && round < rounds ? __ldg(&s.order[position]) : position;
     const int64_t run = earlier_runs + before.runs + is_start - 1;
     const int64_t length = position - (before.runs ? start + before.last_start : earlier_start);
     if (job.inverse && position < s.count) job.inverse[item] = run;
@@ -193,16 +225,17 @@ tenon_status reserve(tenon_call *call, runs_job *job) {
 template <typename Bits>
 tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
                    tn_unique_summary *summary) {
-  const int64_t tiles = tn_ceil_div(s.count, TILE);
+  const int64_t tiles =
+      tn_ceil_div(s.count, THREADS * (s.width == 1 ? ROUNDS_OF<Bits> : ROUNDS_OF<uint8_t>));
   runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
   TENON_TRY(reserve(call, &job));
   TENON_TRY(tn_scratch_array(call, tiles + 1, &job.notices));
   job.total = survey ? &survey->summary.runs : reinterpret_cast<int64_t *>(job.notices + tiles);
   if (tiles > 1)
-    TENON_TRY(
-        tenon_launch(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job.notices, tiles));
-  TENON_TRY(tenon_launch(call, job.values ? write_runs<Bits, false> : write_runs<uint8_t, true>,
-                         {tenon_grid_size(tiles, 1), THREADS}, job));
+    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job.notices,
+                             tiles));
+  TENON_TRY(tn_launch_next(call, job.values ? write_runs<Bits, false> : write_runs<uint8_t, true>,
+                           {tenon_grid_size(tiles, 1), THREADS}, job));
   static_assert(offsetof(tn_unique_summary, runs) == 0);
   TENON_TRY(
       tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));

@@ -1,14 +1,14 @@
 // Orders and compares slices. As many leading columns as fit are packed into one key and sorted as
-// elements, which nearly always settles the order. Where it does not, a merge sort follows, in
-// which each slice finds its own place by a binary search of the other run. A team compares two
-// slices: one thread if they are narrow, otherwise a warp or a block. Scattered reads bound it.
+// elements, which nearly always settles the order. Where it does not, a merge sort follows. A team
+// compares two slices: one thread, or if they are wide and few, a warp or a block. Scattered reads
+// bound the speed.
 #include "ops/unique/unique.cuh"
 
 namespace {
 
 constexpr int THREADS = 256;
 constexpr int COLUMNS_IN_FLIGHT = 4;
-constexpr int64_t WIDEST_FOR_A_THREAD = 16, WIDEST_FOR_A_WARP = 2048;
+constexpr int64_t WIDEST_FOR_A_THREAD = 16, WIDEST_FOR_A_WARP = 2048, MANY_SLICES = 8192;
 constexpr unsigned NOWHERE = UINT32_MAX;
 // Up to here, merging alone takes no more launches.
 constexpr int64_t MOST_TO_MERGE_AT_ONCE = 64;
@@ -52,6 +52,7 @@ __device__ int compare(const tn_sequence &s, int64_t first, int64_t second) {
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
     pack(const tn_sequence s, const tn_survey *survey, uint64_t *packed, int *unsorted) {
+  tn_await_previous();
   const tn_key_range range = survey->summary.range;
   if (tn_thread_index() == 0) *unsorted = 0;
   for (int64_t item = tn_thread_index(); item < s.count; item += tn_thread_count()) {
@@ -67,6 +68,7 @@ __global__ void __launch_bounds__(THREADS)
 
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(THREADS) check_order(const tn_sequence s, int *unsorted) {
+  tn_await_previous();
   for (int64_t position = 1 + tn_thread_index() / TEAM; position < s.count;
        position += tn_thread_count() / TEAM) {
     if (compare<Bits, TEAM, false>(s, s.item_at(position - 1), s.item_at(position)) > 0)
@@ -74,32 +76,41 @@ __global__ void __launch_bounds__(THREADS) check_order(const tn_sequence s, int 
   }
 }
 
-// Merges each two neighbouring runs of `length`.
+// Merges each two neighbouring runs of `length`. A team finds where `each` places of the result
+// begin in both runs, and merges from there. Equal slices of the left run go first.
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(THREADS)
-    merge(const tn_sequence s, const int *unsorted, int64_t length, uint32_t *merged) {
+    merge(const tn_sequence s, const int *unsorted, int64_t length, int each, uint32_t *merged) {
+  tn_await_previous();
   if (unsorted && !*unsorted) return;
-  for (int64_t position = tn_thread_index() / TEAM; position < s.count;
-       position += tn_thread_count() / TEAM) {
-    const int64_t item = s.item_at(position), own_run = position & -length,
-                  other_run = own_run ^ length;
-    // Equal slices of the left run go first, which keeps the sort stable.
-    const int passes_below = own_run < other_run ? 0 : 1;
-    int64_t low = 0, high = tn_min(length, s.count - other_run);
-    // The packed keys leave most slices on their own side, so the nearest end is tried first.
-    for (int64_t middle = passes_below ? high - 1 : 0; low < high; middle = (low + high) / 2) {
-      if (compare<Bits, TEAM, false>(s, s.item_at(other_run + middle), item) < passes_below) {
-        low = middle + 1;
+  const auto in_order = [&](int64_t left, int64_t right) {
+    return compare<Bits, TEAM, false>(s, s.item_at(left), s.item_at(right)) <= 0;
+  };
+  for (int64_t first = tn_thread_index() / TEAM * each; first < s.count;
+       first += tn_thread_count() / TEAM * each) {
+    const int64_t begin = first & -(2 * length), middle = tn_min(begin + length, s.count),
+                  end = tn_min(middle + length, s.count);
+    int64_t left = tn_max(begin, first - (end - middle));
+    for (int64_t high = tn_min(first, middle); left < high;) {
+      const int64_t guess = (left + high) / 2;
+      if (in_order(guess, middle + (first - 1 - guess))) {
+        left = guess + 1;
       } else {
-        high = middle;
+        high = guess;
       }
     }
-    if (threadIdx.x % TEAM == 0) merged[(position & ~length) + low] = static_cast<uint32_t>(item);
+    for (int64_t place = first, right = middle + (first - left); place < tn_min(first + each, end);
+         place++) {
+      const int64_t next =
+          right == end || (left < middle && in_order(left, right)) ? left++ : right++;
+      if (threadIdx.x % TEAM == 0) merged[place] = static_cast<uint32_t>(s.item_at(next));
+    }
   }
 }
 
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(THREADS) mark(const tn_sequence s, uint8_t *starts_run) {
+  tn_await_previous();
   for (int64_t position = tn_thread_index() / TEAM; position < s.count;
        position += tn_thread_count() / TEAM) {
     const bool starts = position == 0 || compare<Bits, TEAM, true>(s, s.item_at(position - 1),
@@ -109,7 +120,10 @@ __global__ void __launch_bounds__(THREADS) mark(const tn_sequence s, uint8_t *st
 }
 
 int team_size(const tn_sequence &s) {
-  return s.width <= WIDEST_FOR_A_THREAD ? 1 : s.width <= WIDEST_FOR_A_WARP ? TN_WARP : THREADS;
+  const bool threads_fill_the_gpu = s.count >= MANY_SLICES && s.width <= 16 * WIDEST_FOR_A_THREAD;
+  return s.width <= WIDEST_FOR_A_THREAD || threads_fill_the_gpu ? 1
+         : s.width <= WIDEST_FOR_A_WARP                         ? TN_WARP
+                                                                : THREADS;
 }
 
 tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
@@ -128,16 +142,16 @@ tenon_status sort_by_packed_keys(tenon_call *call, tn_sequence *s, uint64_t *pac
   tn_sequence keys = {
       {sizeof(uint64_t), UINT64_MAX, 0, 0, false}, packed, s->count, 1, nullptr, nullptr};
   TENON_TRY(tn_survey_keys(call, s->format, s->items, s->count * s->width, {}, &survey));
-  TENON_TRY(tenon_launch(call, pack<Bits>, {tenon_grid_size(s->count, THREADS), THREADS}, *s,
-                         survey, packed, unsorted));
-  if (s->count <= TN_MOST_FOR_ONE_BLOCK) {
-    TENON_TRY(tn_sort_in_block(call, &keys, packed, true));
+  TENON_TRY(tn_launch_next(call, pack<Bits>, {tenon_grid_size(s->count, THREADS), THREADS}, *s,
+                           survey, packed, unsorted));
+  if (s->count <= TN_MOST_TO_RANK) {
+    TENON_TRY(tn_sort_by_rank(call, &keys, packed, true));
   } else {
     TENON_TRY(tn_survey_keys(call, keys.format, packed, s->count, {}, &survey));
     TENON_TRY(tn_radix_sort(call, &keys, packed, true, survey));
   }
   s->order = keys.order;
-  return tenon_launch(call, FOR_TEAM(check_order, *s), shape_for(call, *s), *s, unsorted);
+  return tn_launch_next(call, FOR_TEAM(check_order, *s), shape_for(call, *s), *s, unsorted);
 }
 
 // Makes an even number of passes, so that the order ends in `home` whether or not they do anything.
@@ -146,8 +160,12 @@ tenon_status merge_sort(tenon_call *call, tn_sequence *s, const int *unsorted, u
                         uint32_t *away) {
   for (int64_t length = 1; length < s->count || s->order != home; length *= 2) {
     uint32_t *merged = s->order == away ? home : away;
-    TENON_TRY(
-        tenon_launch(call, FOR_TEAM(merge, *s), shape_for(call, *s), *s, unsorted, length, merged));
+    const int each = static_cast<int>(tn_min(2 * length, s->count < MANY_SLICES        ? 1
+                                                         : s->count < 16 * MANY_SLICES ? 2
+                                                                                       : 8));
+    const tenon_launch_shape shape = {
+        tn_resident_blocks(call, s->count, THREADS / team_size(*s) * each, 4), THREADS};
+    TENON_TRY(tn_launch_next(call, FOR_TEAM(merge, *s), shape, *s, unsorted, length, each, merged));
     s->order = merged;
   }
   return TENON_OK;
@@ -177,7 +195,7 @@ tenon_status sort(tenon_call *call, tn_sequence *s) {
 
 template <typename Bits>
 tenon_status launch_mark(tenon_call *call, const tn_sequence &s, uint8_t *starts_run) {
-  return tenon_launch(call, FOR_TEAM(mark, s), shape_for(call, s), s, starts_run);
+  return tn_launch_next(call, FOR_TEAM(mark, s), shape_for(call, s), s, starts_run);
 }
 
 }  // namespace

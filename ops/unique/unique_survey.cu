@@ -31,6 +31,7 @@ __device__ extent reduce_block(const extent &own) {
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
     measure(const tn_key_format format, const void *elements, int64_t count, extent *of_block) {
+  tn_let_next_start();
   const Bits first = tn_keys<Bits>(format).key(*static_cast<const Bits *>(elements));
   Bits least = static_cast<Bits>(NOTHING.least), greatest = 0, varying = 0;
   tn_for_each_batch<Bits>(format, elements, count, [&](const auto &batch) {
@@ -58,6 +59,7 @@ __global__ void __launch_bounds__(THREADS)
     choose(const tn_key_format format, const extent *of_block, unsigned blocks, tn_bitmap bitmap,
            tn_survey *survey) {
   __shared__ tn_key_range range;
+  tn_await_previous();
   extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
   for (unsigned i = threadIdx.x; i < blocks; i += THREADS) all = combine()(all, of_block[i]);
   all = reduce_block(all);
@@ -90,7 +92,7 @@ tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const
   auto *of_block = reinterpret_cast<extent *>(*out + 1);
   TENON_TRY(TN_DISPATCH_BITS(format.size, launch_measure, call, format, elements, count, blocks,
                              of_block));
-  return tenon_launch(call, choose,
-                      {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
-                      format, of_block, blocks, bitmap, *out);
+  return tn_launch_next(call, choose,
+                        {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
+                        format, of_block, blocks, bitmap, *out);
 }

@@ -75,7 +75,7 @@ class Unique : public DeviceTest {
 TEST_P(Unique, EveryType) {
   for (const tenon_dtype dtype : AllTypes()) {
     Check(Few(dtype, {5, 13}, 4), std::nullopt, dtype == F32);
-    Check(Few(dtype, {5000}, 120));
+    Check(Few(dtype, {16385}, 120));
     Check(Few(dtype, {40, 3}, 1), 0);
   }
 }
@@ -88,8 +88,8 @@ TEST_P(Unique, TheEndsOfEachRange) {
   Check(Array(TENON_FLOAT64, {5}, {5e-324, -5e-324, 1.7e308, 0, -1.7e308}));
 }
 
-TEST_P(Unique, CountsRoundATileAndABlockSort) {
-  for (const int64_t count : {1, 2, 31, 32, 33, 1025, 4095, 4096, 4097, 6144, 6145, 9216, 20001}) {
+TEST_P(Unique, CountsRoundATileAndTheRankSort) {
+  for (const int64_t count : {1, 2, 31, 32, 33, 1025, 8191, 8192, 8193, 12288, 20001}) {
     Check(Few(I64, {count}, count / 3));
   }
   Check(Normal(F32, {9000}));
@@ -109,18 +109,18 @@ TEST_P(Unique, EveryWidthOfRange) {
   Check(Integers(TENON_INT16, {30000}, INT16_MIN, INT16_MAX));
   Check(Integers(F32, {30000}, -3000, 3000));
   for (const tenon_dtype dtype : kFloatTypes) Check(Normal(dtype, {13000}));
-  Check(Array(F32, {5000}, NAN));
+  Check(Array(F32, {9000}, NAN));
 }
 
 TEST_P(Unique, RunsThatSpanTiles) {
-  Array x(I64, {260000});
+  Array x(I64, {300000});
   for (int64_t i = 0; i < x.size(); i++)
-    x[i] = i < 6144 ? 0x1p60 : i < 240000 ? 3 : i < 259999 ? -1 : 0x1p60 + 0x1p8;
+    x[i] = i < 8192 ? 0x1p60 : i < 290000 ? 3 : i < 299999 ? -1 : 0x1p60 + 0x1p8;
   Check(x);
 }
 
 TEST_P(Unique, SlicesThatTheirLeadingColumnsDoNotSettle) {
-  for (const Shape &shape : {Shape{65, 5}, {700, 40}, {7000, 5}}) {
+  for (const Shape &shape : {Shape{65, 5}, {700, 40}, {17000, 5}, {9000, 20}}) {
     Array x = Normal(F32, shape);
     Check(x, 0);
     for (int64_t i = 0; i < x.size(); i++) x[i] = i % shape[1] < 3 ? std::round(x[i]) : x[i % 1000];
@@ -133,7 +133,7 @@ TEST_P(Unique, EachNanIsItsOwnValueAndSortsLast) {
            {Array(F32, {4}, {3, 7, NAN, NAN}), std::nullopt, Array(I64, {4}, {2, 2, 1, 1})});
   const std::vector<double> odd = {NAN, -NAN, INFINITY, -INFINITY, 0.0, -0.0, 1};
   for (const tenon_dtype dtype : kFloatTypes) {
-    for (const Shape &shape : {Shape{30, 2}, {2500, 2}, {6, 40}}) {
+    for (const Shape &shape : {Shape{30, 2}, {4500, 2}, {6, 40}}) {
       Array x(dtype, shape);
       for (double &value : x.values) value = odd[Integer(0, 6)];
       Check(x);

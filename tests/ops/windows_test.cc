@@ -84,6 +84,12 @@ TEST_P(Windows, RandomGeometries) {
   }
 }
 
+TEST_P(Windows, RowsOfColumnsThatStartOffAVector) {
+  for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {{2, 33, 35}, {3, 3}, {1, 1}, {1, 1}});
+  Check(F32, {{2, 66, 69}, {7, 7}, {2, 2}, {3, 3}});
+  Check(F32, {{3, 1027, 1}, {2, 1}});
+}
+
 TEST_P(Windows, LongStridesAndPatchesThatLeaveAMargin) {
   for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {{2, 2, 67, 70}, {16, 16}, {16, 16}});
   Check(F32, {{2, 100, 131}, {5, 7}, {5, 7}, {6, 2}});
@@ -96,6 +102,9 @@ TEST_P(Windows, OneDimensionalSignals) {
   Check(F32, {{2, 1, 1025}, {1, 5}, {1, 1}, {0, 2}, {1, 3}});
   Check(F32, {{1, 1, 4000}, {1, 700}, {1, 600}, {0, 50}, {1, 2}});
   Check(F32, {{2, 700, 1}, {3, 1}, {2, 1}});
+  Check(F32, {{2, 1, 6001}, {1, 200}, {1, 70}, {0, 100}});
+  Check(TENON_FLOAT16, {{1, 1, 7000}, {1, 65}, {1, 100}});
+  Check(F32, {{1, 3, 500}, {2, 70}, {2, 3}, {1, 9}, {1, 2}});
 }
 
 TEST_P(Windows, EmptyAndExtremeShapes) {
