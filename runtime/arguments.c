@@ -247,6 +247,13 @@ tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most
   return TENON_OK;
 }
 
+void tenon_call_cancel_reservations(tenon_call *call) {
+  tn_frame *frame = tn_frame_of(call);
+  if (!frame->length_unknown) return;
+  TN_FOR_EACH_BIT(i, frame->allocated_outputs) tenon_tensor_release(&frame->outputs[i]);
+  frame->allocated_outputs = 0;
+}
+
 tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length) {
   tn_frame *frame = tn_frame_of(call);
   TENON_REQUIRE(frame->length_unknown && length >= 0,

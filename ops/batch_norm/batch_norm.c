@@ -76,6 +76,9 @@ static tenon_status backward_shape(tenon_call *call) {
 tn_norm tn_norm_of_call(const tenon_call *call) {
   const tenon_tensor *const *in = call->inputs;
   tn_norm norm = {.plan = *(const tn_norm_plan *)call->plan, .out = call->outputs[0]->data};
+  const double count = (double)(norm.plan.outer * norm.plan.inner);
+  norm.share = 1 / count;
+  norm.unbiasing = count / (count - 1);
   if (norm.plan.backward) {
     norm.grad_y = in[BACKWARD_GRAD_Y]->data;
     norm.x = in[BACKWARD_X]->data;

@@ -25,6 +25,7 @@ typedef struct tn_norm_plan {
 // The plan and the call's tensors. What is absent, or belongs to the other direction, is NULL.
 typedef struct tn_norm {
   tn_norm_plan plan;
+  double share, unbiasing;  // 1 / n and n / (n - 1), for a channel of n. Dividing is slow on a GPU.
   const void *x, *grad_y, *weight, *bias;
   void *out, *running_mean, *running_var, *mean, *invstd, *grad_weight, *grad_bias;
 } tn_norm;
@@ -70,8 +71,8 @@ TN_INLINE double tn_norm_pivot(const tn_norm *norm, tenon_dtype dtype, int64_t c
 TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64_t channel,
                                                       double pivot, tn_norm_sums sums) {
   const tn_norm_plan *plan = &norm->plan;
-  const double count = (double)(plan->outer * plan->inner), shift = sums.deviation / count;
-  const double spread = sums.product / count - shift * shift;
+  const double shift = sums.deviation * norm->share;
+  const double spread = sums.product * norm->share - shift * shift;
   const double mean = pivot + shift, variance = spread < 0 ? 0 : spread;
   const double invstd = variance == 0 && plan->eps == 0 ? 0 : 1 / sqrt(variance + plan->eps);
   const double kept = 1 - plan->momentum;
@@ -82,7 +83,7 @@ TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64
       kept * tn_norm_parameter(norm, norm->running_mean, channel, 0) + plan->momentum * mean);
   tn_norm_set(norm, norm->running_var, channel,
               kept * tn_norm_parameter(norm, norm->running_var, channel, 0) +
-                  plan->momentum * variance * count / (count - 1));
+                  plan->momentum * variance * norm->unbiasing);
 
   // What rounding took from the center goes into the offset.
   const double center = plan->parameter_dtype == TENON_FLOAT64 ? mean : (float)mean;
@@ -96,20 +97,19 @@ TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64
 TN_INLINE tn_norm_coefficients tn_norm_finish_backward(const tn_norm *norm, int64_t channel,
                                                        double mean, tn_norm_sums sums) {
   const tn_norm_plan *plan = &norm->plan;
-  const double count = (double)(plan->outer * plan->inner);
   const double invstd = tn_norm_parameter(norm, norm->invstd, channel, 0);
   const double scale = invstd * tn_norm_parameter(norm, norm->weight, channel, 1);
   // The batch's mean was rounded when it was stored. The sum of deviations gives back what it lost.
   const double last_place =
       fabs(mean) * (plan->parameter_dtype == TENON_FLOAT64 ? 0x1p-52 : 0x1p-23);
-  const double shift = sums.deviation / count;
+  const double shift = sums.deviation * norm->share;
   const double lost = plan->training && fabs(shift) <= last_place ? shift : 0;
   const double product = sums.product - lost * sums.grad;
   tn_norm_set(norm, norm->grad_weight, channel, product * invstd);
   tn_norm_set(norm, norm->grad_bias, channel, sums.grad);
 
-  const double x_scale = plan->training ? -scale * invstd * invstd * product / count : 0;
-  const double offset = plan->training ? -scale * sums.grad / count - lost * x_scale : 0;
+  const double x_scale = plan->training ? -scale * invstd * invstd * product * norm->share : 0;
+  const double offset = plan->training ? -scale * sums.grad * norm->share - lost * x_scale : 0;
   const tn_norm_coefficients result = {mean, x_scale, scale, offset};
   return result;
 }

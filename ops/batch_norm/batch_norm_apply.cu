@@ -13,6 +13,7 @@ constexpr int ROWS = 4;
 
 struct apply_job {
   int64_t count, row_length, items;
+  int rows;  // Of each item: a multiple of ROWS.
   tn_divisor row_vectors, inner, channels;
   const void *lines;
 };
@@ -35,13 +36,16 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
     // From the end, because that is what a summing pass has just left in the cache.
     int64_t band = job.lines ? job.items - 1 - item : item;
     const int64_t column = tn_peel(band, job.row_vectors) * WIDTH;
-    const int64_t first = band * ROWS * job.row_length + column;
+    int64_t first = band * job.rows * job.row_length + column;
     tn_norm_operands<T, WIDTH, BACKWARD> in[ROWS];
+    const auto load = [&] {
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-      const int64_t offset = first + r * job.row_length;
-      if (offset + WIDTH <= job.count) in[r].load(norm, offset);
-    }
+      for (int r = 0; r < ROWS; r++) {
+        const int64_t offset = first + r * job.row_length;
+        if (offset + WIDTH <= job.count) in[r].load(norm, offset);
+      }
+    };
+    load();
 
     if (job.lines) tn_await_previous();
     tn_norm_line<tn_sum_t<T>> lines[WIDTH];
@@ -57,17 +61,20 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
       lines[i] = line_of<tn_sum_t<T>>(norm, job.lines, channel);
     }
 
+    for (int left = job.rows; left > 0; left -= ROWS, first += ROWS * job.row_length) {
+      if (left < job.rows) load();
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-      const int64_t offset = first + r * job.row_length;
-      if (offset + WIDTH > job.count) break;
-      vector out;
+      for (int r = 0; r < ROWS; r++) {
+        const int64_t offset = first + r * job.row_length;
+        if (offset + WIDTH > job.count) break;
+        vector out;
 #pragma unroll
-      for (int i = 0; i < WIDTH; i++) {
-        out.at[i] = tn_norm_evaluate<BACKWARD>(lines[i], norm.plan.training, in[r].x.at[i],
-                                               in[r].grad_y.at[i]);
+        for (int i = 0; i < WIDTH; i++) {
+          out.at[i] = tn_norm_evaluate<BACKWARD>(lines[i], norm.plan.training, in[r].x.at[i],
+                                                 in[r].grad_y.at[i]);
+        }
+        *reinterpret_cast<vector *>(static_cast<T *>(norm.out) + offset) = out;
       }
-      *reinterpret_cast<vector *>(static_cast<T *>(norm.out) + offset) = out;
     }
   }
   // The elements after the last whole vector.
@@ -91,9 +98,15 @@ tenon_status launch(tenon_call *call, const tn_norm &norm, const void *lines) {
   // Short periods repeat within a row, so that a warp's accesses stay side by side.
   const int64_t row_length =
       tn_min(tn_ceil_div(THREADS * WIDTH, period) * period, tn_ceil_div(count, WIDTH) * WIDTH);
+  // Where each element of a vector has coefficients of its own, they cost more than a few rows do.
+  const int64_t to_fill = int64_t{call->device->multiprocessors} * THREADS * 8 * ROWS * WIDTH;
+  const int rows =
+      ROWS *
+      static_cast<int>(plan.inner < WIDTH ? tn_min(tn_ceil_div(count, to_fill), WIDTH / 2) : 1);
   const apply_job job = {count,
                          row_length,
-                         tn_ceil_div(count, row_length * ROWS) * (row_length / WIDTH),
+                         tn_ceil_div(count, row_length * rows) * (row_length / WIDTH),
+                         rows,
                          tn_make_divisor(row_length / WIDTH),
                          tn_make_divisor(plan.inner),
                          tn_make_divisor(plan.channels),

@@ -81,26 +81,17 @@ int64_t threads_to_hold(const tn_norm &norm) {
   return tn_ceil_div(norm.plan.outer * norm.plan.inner, per_thread * TN_WARP) * TN_WARP;
 }
 
-// With two blocks on a multiprocessor, one can move data while the other finishes its sums.
-int64_t widest_block(const tenon_call *call, const tn_norm &norm) {
-  return norm.plan.channels > call->device->multiprocessors ? MOST_THREADS / 2 : MOST_THREADS;
-}
-
 template <typename T, int WIDTH, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
+  // With two blocks on a multiprocessor, one can move data while the other finishes its sums.
+  const bool halves = WIDTH > 1 && norm.plan.channels > call->device->multiprocessors;
   const int64_t needed = threads_to_hold<T>(norm),
-                threads = tn_min(needed, widest_block(call, norm));
-  // A thread with one access has nothing to gain from holding it, and the other kernel is shorter.
-  const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
-  const bool is_tiny =
-      walk.count <= MOST_THREADS / 2 && norm.plan.channels <= call->device->multiprocessors;
-  return tenon_launch(
-      call,
-      threads == needed && !is_tiny ? normalize_channels<T, WIDTH, BACKWARD, true>
-                                    : normalize_channels<T, WIDTH, BACKWARD, false>,
-      {static_cast<unsigned>(norm.plan.channels),
-       static_cast<unsigned>(is_tiny ? tn_ceil_div(walk.count, TN_WARP) * TN_WARP : threads)},
-      norm, walk);
+                threads = tn_min(needed, MOST_THREADS / (halves ? 2 : 1));
+  return tenon_launch(call,
+                      threads == needed ? normalize_channels<T, WIDTH, BACKWARD, true>
+                                        : normalize_channels<T, WIDTH, BACKWARD, WIDTH == 1>,
+                      {static_cast<unsigned>(norm.plan.channels), static_cast<unsigned>(threads)},
+                      norm, tn_make_channel_walk(norm.plan, WIDTH));
 }
 
 template <typename T>
@@ -117,7 +108,8 @@ bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm) {
   if (TN_DISPATCH_FLOAT(plan.dtype, threads_to_hold, norm) <= MOST_THREADS) return true;
   const size_t in_flight = tn_min(plan.channels, 2 * processors) * per_channel *
                            tenon_dtype_size(plan.dtype) * (plan.backward ? 2 : 1);
-  return 2 * plan.channels >= processors && in_flight <= call->device->l2_cache_bytes / 2;
+  return TN_DISPATCH_FLOAT(plan.dtype, is_wide, norm) && 2 * plan.channels >= processors &&
+         in_flight <= call->device->l2_cache_bytes / 2;
 }
 
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm) {

@@ -47,12 +47,16 @@ __global__ void __launch_bounds__(THREADS, 2)
   const int64_t columns = plan.channels * plan.inner, left = int64_t{blockIdx.x} * strip;
   const int64_t column = left + threadIdx.x * WIDTH, step = int64_t{gridDim.y} * blockDim.y;
   const bool has_column = thread < strip && left + thread < columns;
-  int64_t row = column < columns ? blockIdx.y * blockDim.y + threadIdx.y : plan.outer;
-  tn_norm_operands<T, WIDTH, BACKWARD> in[ROWS];
+  const int64_t row = blockIdx.y * blockDim.y + threadIdx.y, stride = step * columns;
+  int64_t offset = row * columns + column,
+          rows = column < columns ? tn_ceil_div(plan.outer - row, step) : 0;
+  // One batch is on its way while the one before is added up.
+  tn_norm_operands<T, WIDTH, BACKWARD> next[ROWS];
   const auto load = [&] {
+    const int present = static_cast<int>(tn_min(rows, ROWS));
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-      if (row + r * step < plan.outer) in[r].load(norm, (row + r * step) * columns + column);
+    for (int r = 0; r < ROWS; r++, offset += stride) {
+      if (r < present) next[r].load(norm, offset);
     }
   };
   load();
@@ -60,10 +64,16 @@ __global__ void __launch_bounds__(THREADS, 2)
   __syncthreads();
 
   tn_norm_sums sums[WIDTH] = {};
-  for (; row < plan.outer; row += ROWS * step, load()) {
+  while (rows > 0) {
+    const int present = static_cast<int>(tn_min(rows, ROWS));
+    tn_norm_operands<T, WIDTH, BACKWARD> in[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) in[r] = next[r];
+    rows -= present;
+    load();
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-      if (row + r * step >= plan.outer) break;
+      if (r >= present) break;
 #pragma unroll
       for (int i = 0; i < WIDTH; i++)
         tn_norm_accumulate<BACKWARD>(sums[i], pivots[threadIdx.x * WIDTH + i], in[r].x.at[i],

@@ -1,17 +1,18 @@
-// One launch for the whole batch. A thread takes a few neighbouring windows of one plane, divides
-// once to find them, and then steps through a run of taps, writing 16 bytes for each. The image is
-// read many times, but from cache, so writing the columns bounds the speed.
+// One launch for the whole batch. A thread takes a few neighbouring windows, and steps through a
+// run of taps, writing 16 bytes for each. The image is read many times, but from cache, so writing
+// the columns bounds the speed.
 #include "ops/common/kernel_support.cuh"
 #include "ops/unfold/unfold.h"
 
 namespace {
 
 constexpr int THREADS = 256;
-constexpr int TAPS_IN_FLIGHT = 4;
+// The vectors that a thread has in flight are of several taps, or if ragged of several planes.
+constexpr int IN_FLIGHT = 4;
 // Taps are shared out among more threads until each multiprocessor has this many.
 constexpr int64_t THREADS_TO_FILL_ONE = 4096;
 // With fewer, too many of the vectors would be the partial ones at the ends.
-constexpr int64_t FEWEST_RAGGED_WINDOWS = 1024;
+constexpr int64_t FEWEST_RAGGED_WINDOWS = 512;
 
 struct unfold_job {
   tn_windows plan;
@@ -20,27 +21,32 @@ struct unfold_job {
 };
 
 // With RAGGED, the rows of the columns start at any offset from a vector's boundary. Every WIDTHth
-// row has the same offset, so those are a thread's taps, and it shifts its windows to match.
+// tap and every WIDTHth plane has the same offset, so a thread takes those, and shifts its windows.
 template <typename Bits, int WIDTH, typename Index, bool RAGGED>
 __global__ void __launch_bounds__(THREADS)
     unfold(const Bits *__restrict__ images, Bits *__restrict__ columns, const unfold_job job) {
-  constexpr int STEP = RAGGED ? WIDTH : 1, IN_FLIGHT = RAGGED ? TAPS_IN_FLIGHT / 2 : TAPS_IN_FLIGHT;
+  constexpr int STEP = RAGGED ? WIDTH : 1, PLANES = RAGGED ? IN_FLIGHT : 1,
+                TAPS = IN_FLIGHT / PLANES;
   using Unsigned = std::make_unsigned_t<Index>;
   using vector = tn_vector<Bits, WIDTH>;
   const tn_window_axis &y = job.plan.y, &x = job.plan.x;
+  const Index windows = static_cast<Index>(job.plan.windows);
+  const int64_t image_size = y.pixels * x.pixels, columns_size = job.plan.taps * job.plan.windows;
   for (int64_t item = tn_thread_index(); item < job.items; item += tn_thread_count()) {
-    int64_t plane = item;
-    Index window = static_cast<Index>(tn_peel(plane, job.vectors)) * WIDTH;
-    const Index run = static_cast<Index>(tn_peel(plane, job.runs));
-    const Index first_tap = run / STEP * static_cast<Index>(job.taps_per_run) + run % STEP;
-    const Index taps =
-        static_cast<Index>(tn_min(job.taps_per_run - run % STEP, job.plan.taps - first_tap));
-    const Bits *image = images + plane * y.pixels * x.pixels;
-    Bits *out = columns + (plane * job.plan.taps + first_tap) * job.plan.windows;
+    int64_t group = item;
+    Index window = static_cast<Index>(tn_peel(group, job.vectors)) * WIDTH;
+    const Index run = static_cast<Index>(tn_peel(group, job.runs));
+    const Index run_start = run / STEP * static_cast<Index>(job.taps_per_run);
+    const Index end_tap = static_cast<Index>(tn_min(run_start + job.taps_per_run, job.plan.taps));
+    const int64_t plane = group / STEP * STEP * PLANES + group % STEP;
+    const int planes =
+        RAGGED ? static_cast<int>(tn_min(tn_ceil_div(job.plan.planes - plane, STEP), PLANES)) : 1;
+    Index tap = run_start + run % STEP;
+    const Bits *image = images + plane * image_size;
+    Bits *out = columns + plane * columns_size + tap * job.plan.windows;
     if (RAGGED)
       window -= static_cast<Index>(reinterpret_cast<uintptr_t>(out) / sizeof(Bits) % WIDTH);
     out += window;
-    const Index windows = static_cast<Index>(job.plan.windows);
     const bool is_whole = !RAGGED || (window >= 0 && window + WIDTH <= windows);
 
     Index top[WIDTH], left[WIDTH];
@@ -53,35 +59,35 @@ __global__ void __launch_bounds__(THREADS)
       if (++window_x == static_cast<Index>(x.windows)) window_x = 0, window_y++;
     }
 
-    Index tap_y = first_tap, tap_x = tn_peel(tap_y, job.taps_x);
-    for (Index done = 0; done < taps; done += IN_FLIGHT * STEP) {
-      vector values[IN_FLIGHT];
+    for (; tap < end_tap; tap += TAPS * STEP, out += TAPS * STEP * job.plan.windows) {
+      Index tap_y = tap, tap_x = tn_peel(tap_y, job.taps_x);
+      vector values[TAPS][PLANES];
 #pragma unroll
-      for (int t = 0; t < IN_FLIGHT; t++) {
+      for (int t = 0; t < TAPS; t++) {
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
           const Unsigned row =
               top[i] + static_cast<Unsigned>(tap_y) * static_cast<Index>(y.dilation);
           const Unsigned column = left[i] + tap_x * static_cast<Index>(x.dilation);
-          const bool on_image = done + t * STEP < taps && row < static_cast<Unsigned>(y.pixels) &&
+          const bool on_image = tap + t < end_tap && row < static_cast<Unsigned>(y.pixels) &&
                                 column < static_cast<Unsigned>(x.pixels);
-          values[t].at[i] = on_image ? image[row * static_cast<Unsigned>(x.pixels) + column] : 0;
+          const Bits *pixel = image + (row * static_cast<Unsigned>(x.pixels) + column);
+#pragma unroll
+          for (int p = 0; p < PLANES; p++)
+            values[t][p].at[i] = on_image && p < planes ? pixel[p * STEP * image_size] : 0;
         }
-        if (RAGGED) {
-          tap_y = first_tap + done + (t + 1) * STEP;
-          tap_x = tn_peel(tap_y, job.taps_x);
-        } else if (++tap_x == static_cast<Index>(x.taps)) {
-          tap_x = 0, tap_y++;
-        }
+        if (++tap_x == static_cast<Index>(x.taps)) tap_x = 0, tap_y++;
       }
 #pragma unroll
-      for (int t = 0; t < IN_FLIGHT && done + t * STEP < taps;
-           t++, out += STEP * job.plan.windows) {
-        if (is_whole) *reinterpret_cast<vector *>(out) = values[t];
+      for (int j = 0; j < IN_FLIGHT; j++) {
+        const int t = j / PLANES, p = j % PLANES;
+        const bool exists = tap + t < end_tap && p < planes;
+        Bits *to = out + t * job.plan.windows + p * STEP * columns_size;
+        if (exists && is_whole) *reinterpret_cast<vector *>(to) = values[t][p];
 #pragma unroll
         for (int i = 0; i < WIDTH && !is_whole; i++) {
-          if (static_cast<Unsigned>(window + i) < static_cast<Unsigned>(windows))
-            out[i] = values[t].at[i];
+          if (exists && static_cast<Unsigned>(window + i) < static_cast<Unsigned>(windows))
+            to[i] = values[t][p].at[i];
         }
       }
     }
@@ -92,17 +98,17 @@ template <typename Bits, int WIDTH, typename Index, bool RAGGED = false>
 tenon_status launch(const tenon_call *call, const tn_windows &plan) {
   const int64_t vectors =
       RAGGED ? tn_ceil_div(plan.windows + WIDTH - 1, WIDTH) : plan.windows / WIDTH;
+  constexpr int STEP = RAGGED ? WIDTH : 1, PLANES = RAGGED ? IN_FLIGHT : 1;
+  const int64_t groups = tn_min(tn_ceil_div(plan.planes, PLANES * STEP) * STEP, plan.planes);
   const int64_t wanted_runs =
-      tn_ceil_div(call->device->multiprocessors * THREADS_TO_FILL_ONE, plan.planes * vectors);
+      tn_ceil_div(call->device->multiprocessors * THREADS_TO_FILL_ONE, groups * vectors * STEP);
   // Whole rows of taps keep a thread on the cache lines that it has just fetched.
-  const int64_t unit = RAGGED              ? WIDTH * TAPS_IN_FLIGHT
-                       : plan.x.taps <= 32 ? plan.x.taps
-                                           : TAPS_IN_FLIGHT;
+  const int64_t unit = RAGGED ? WIDTH : plan.x.taps <= 32 ? plan.x.taps : IN_FLIGHT;
   const int64_t taps_per_run = tn_ceil_div(tn_ceil_div(plan.taps, wanted_runs), unit) * unit;
   const int64_t runs = RAGGED ? tn_min(tn_ceil_div(plan.taps, taps_per_run) * WIDTH, plan.taps)
                               : tn_ceil_div(plan.taps, taps_per_run);
   const unfold_job job = {plan,
-                          plan.planes * runs * vectors,
+                          groups * runs * vectors,
                           taps_per_run,
                           tn_make_divisor(vectors),
                           tn_make_divisor(runs),

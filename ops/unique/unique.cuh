@@ -36,7 +36,7 @@ struct tn_keys {
 // Every key is low + (a number of `bits` bits << shift).
 struct tn_key_range {
   uint64_t low;
-  int shift, bits;
+  int16_t shift, bits;
   uint32_t bitmap_words;  // 0 if the keys are to be sorted.
 };
 

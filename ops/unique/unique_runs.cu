@@ -239,6 +239,7 @@ tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
   static_assert(offsetof(tn_unique_summary, runs) == 0);
   TENON_TRY(
       tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));
+  if (survey && summary->range.bitmap_words) tenon_call_cancel_reservations(call);
   TENON_TRY(tenon_call_resolve_length(call, summary->runs));
   if (s.width <= 1) return TENON_OK;
   const int64_t inner = static_cast<const tn_unique_plan *>(call->plan)->axis.inner;

@@ -51,7 +51,8 @@ __device__ tn_key_range plan(const tn_key_format &format, const extent &all, int
   const uint64_t last = (all.greatest - all.least) >> shift;
   const bool fits =
       last / 32 < static_cast<uint64_t>(capacity) && !tn_is_nan_key(&format, all.greatest);
-  return {all.least, shift, 64 - __clzll(static_cast<long long>(last | 1)),
+  return {all.least, static_cast<int16_t>(shift),
+          static_cast<int16_t>(64 - __clzll(static_cast<long long>(last | 1))),
           fits ? static_cast<uint32_t>(last / 32 + 1) : 0};
 }
 

@@ -37,13 +37,36 @@ class AllocatorModel : public FakeGpuTest {
     slot.request = Begin(options);
   }
 
+  // Reserves `most` bytes for an op's output, touches them all, and then keeps only `bytes`.
+  static tenon_status TryShrink(const Request &request, int64_t most, int64_t bytes,
+                                tenon_tensor *out) {
+    int64_t sizes[] = {most, bytes};
+    auto op = Sized<tenon_op>();
+    op.name = op.outputs[0].name = "shrink";
+    op.user_data = sizes;
+    op.shape = [](tenon_call *call) {
+      return tenon_call_declare_output(call, 0, TENON_UINT8, 1, Shape{TENON_DATA_DEPENDENT}.data());
+    };
+    op.cuda = [](tenon_call *call) {
+      const auto *lengths = static_cast<int64_t *>(call->op->user_data);
+      void *data;
+      TENON_TRY(tenon_call_reserve_output(call, 0, lengths[0], &data));
+      TENON_TRY(tenon_call_fill(call, data, 1, lengths[0]));
+      return tenon_call_resolve_length(call, lengths[1]);
+    };
+    return tenon_op_call(request.get(), &op, nullptr, 0, nullptr, &out, 1);
+  }
+
   void Make(Actor &actor, const Request &request) {
     const auto bytes = static_cast<int64_t>(actor.Below(uint64_t{1} << (6 + actor.Below(14))) + 1);
     const bool pinned = actor.Below(5) == 0;
     Tensor tensor;
     const tenon_status status =
         pinned ? tenon_tensor_empty_host(request.get(), TENON_UINT8, 1, &bytes, &tensor)
-               : TryAllocate(request, bytes, &tensor);
+        : shrinks_ && actor.Below(2)
+            ? TryShrink(request, bytes + static_cast<int64_t>(actor.Below(3 * bytes)), bytes,
+                        &tensor)
+            : TryAllocate(request, bytes, &tensor);
     if (status == TENON_OUT_OF_MEMORY) return;
     ASSERT_OK(status);
     ASSERT_FALSE(fake_may_race(tensor.data, bytes, pinned ? nullptr : StreamOf(request)));
@@ -104,7 +127,8 @@ class AllocatorModel : public FakeGpuTest {
       EXPECT_STREQ(validate_heaps(runtime_), "") << "seed " << seed << ", step " << step;
       const tenon_byte_count requested = Stats().requested;
       EXPECT_EQ(requested.current, requested_) << "seed " << seed << ", step " << step;
-      EXPECT_EQ(requested.peak, peak_requested_) << "seed " << seed << ", step " << step;
+      if (!shrinks_)
+        EXPECT_EQ(requested.peak, peak_requested_) << "seed " << seed << ", step " << step;
     }
     for (Slot &slot : actor.slots) Restart(actor, slot, false);
   }
@@ -128,12 +152,22 @@ class AllocatorModel : public FakeGpuTest {
   std::mutex mutex_;
   std::map<char *, Tensor> live_;
   uint64_t requested_ = 0, peak_requested_ = 0;
+  bool shrinks_ = false;  // The model does not follow the peaks that reserving makes.
 };
 
 TEST_F(AllocatorModel, NoBlockIsHandedOutWhileEarlierWorkMayTouchIt) {
   for (uint64_t seed = 0; seed < 24 && !HasFailure(); seed++) {
     Configure(seed);
     Act(seed, 1 + seed % 7, 1500, true);
+    Finish(seed);
+  }
+}
+
+TEST_F(AllocatorModel, HoldsForOutputsThatAreReservedAndThenCutDown) {
+  shrinks_ = true;
+  for (uint64_t seed = 0; seed < 8 && !HasFailure(); seed++) {
+    Configure(seed);
+    Act(seed, 1 + seed % 4, 1000, true);
     Finish(seed);
   }
 }

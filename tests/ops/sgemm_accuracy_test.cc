@@ -37,7 +37,6 @@ class SgemmAccuracy : public DeviceTest {
     }
     // Where SGEMM is exact, as for one term, the halves still lose the operands' last bits.
     EXPECT_LE(worst, std::max(worst_plain, 4.0 * FLT_EPSILON));
-    std::printf("error %.2e, plain %.2e\n", worst, worst_plain);
   }
 
   Array Spread(const Shape &shape, int least_power, int greatest_power) {

@@ -76,7 +76,11 @@ TEST_P(WastedWork, UniqueMakesInverseAndCountsOnlyIfAsked) {
     EXPECT_EQ(kept_bytes_, 64 * sizeof(int64_t));
     EXPECT_GT(Allocations({"unique", {x}, {{"return_inverse", true}}}), plain + 1);
     EXPECT_EQ(kept_bytes_, (32 + count) * sizeof(int64_t));
-    EXPECT_EQ(Allocations({"unique", {x}, {{"consecutive", true}}}), on_gpu() ? 2U : 1U);
+    // The GPU reserves the values at their longest, and gives back what it does not need.
+    for (double &value : x.values) value = 7;
+    const bool copies = on_gpu() && !tenon_request_is_caching(request_);
+    EXPECT_EQ(Allocations({"unique", {x}, {{"consecutive", true}}}), 1U + on_gpu() + copies);
+    EXPECT_LE(kept_bytes_, 256U);
   }
 }
 

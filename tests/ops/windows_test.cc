@@ -86,7 +86,7 @@ TEST_P(Windows, RandomGeometries) {
 
 TEST_P(Windows, RowsOfColumnsThatStartOffAVector) {
   for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {{2, 33, 35}, {3, 3}, {1, 1}, {1, 1}});
-  Check(F32, {{2, 66, 69}, {7, 7}, {2, 2}, {3, 3}});
+  Check(F32, {{19, 46, 49}, {7, 7}, {2, 2}, {3, 3}});
   Check(F32, {{3, 1027, 1}, {2, 1}});
 }
 

@@ -68,6 +68,9 @@ TENON_MUST_USE tenon_status tenon_call_resolve_length(tenon_call *call, int64_t 
 TENON_MUST_USE tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most,
                                                       void **out);
 
+// Frees all that was reserved, for a kernel that has not used it after all.
+void tenon_call_cancel_reservations(tenon_call *call);
+
 // Uninitialised memory on the call's device for `count` items of `size` bytes, aligned to at
 // least 64. It is cached, counts against the budget, and is given back when the call returns.
 TENON_MUST_USE tenon_status tenon_call_scratch(tenon_call *call, int64_t count, size_t size,
