@@ -48,6 +48,7 @@ typedef struct merger {
   size_t count;
   size_t moved;     // How many recorded events are among them.
   int64_t *places;  // Where each of those went.
+  const tn_gpu_work *previous;
 } merger;
 
 static tenon_trace_event *append(merger *m, const tenon_trace_event *source,
@@ -76,6 +77,16 @@ static void widen(tenon_interval *outer, tenon_interval inner) {
   outer->duration = (inner_end > outer_end ? inner_end : outer_end) - outer->start;
 }
 
+// A chained kernel starts early only to wait, so its time counts from the end of the one before.
+static tenon_interval time_of(merger *m, const tn_gpu_work *work) {
+  const tn_gpu_work *previous = m->previous;
+  const bool waited = previous && previous->stream == work->stream && previous->end > work->start &&
+                      previous->end <= work->end;
+  const int64_t start = waited ? previous->end : work->start;
+  m->previous = work;
+  return (tenon_interval){start - m->recorder->began_on_tracer, work->end - start};
+}
+
 static void add_work(merger *m, const tn_gpu_work *work, int64_t launched, int64_t parent) {
   tn_recorder *recorder = m->recorder;
   char name[TN_LONGEST_NAME], shape[96];
@@ -87,7 +98,7 @@ static void add_work(merger *m, const tn_gpu_work *work, int64_t launched, int64
       .name = tn_copy_text(name),
       .details = work->kind == TENON_EVENT_KERNEL ? tn_copy_text(shape) : "",
       .host = {launched, 0},
-      .gpu = {work->start - recorder->began_on_tracer, work->end - work->start},
+      .gpu = time_of(m, work),
       .bytes = work->bytes};
   if (!event.name || !event.details) {
     tn_free_event(&event);

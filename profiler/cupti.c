@@ -85,6 +85,7 @@ static const char *copy_name(uint8_t kind) {
 #define WORK_OF(record, work_kind, ...)              \
   (&(tn_gpu_work){.kind = work_kind,                 \
                   .launch = (record)->correlationId, \
+                  .stream = (record)->streamId,      \
                   .node = (record)->graphNodeId,     \
                   .start = (int64_t)(record)->start, \
                   .end = (int64_t)(record)->end,     \

@@ -38,7 +38,8 @@ extern const tn_range_marker tn_nvtx_marker;
 typedef struct tn_gpu_work {
   tenon_event_kind kind;
   uint32_t launch;  // CUPTI's correlation id.
-  uint64_t node;    // Rises through a graph in the order of capture.
+  uint32_t stream;
+  uint64_t node;  // Rises through a graph in the order of capture.
   const char *name;
   int64_t start, end;
   uint64_t bytes;

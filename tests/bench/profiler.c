@@ -112,7 +112,7 @@ static void measure_neighbours(void) {
   const double usual = median(pauses, CYCLES);
   printf("longest request in a cycle         %8.1f ms median, %.1f ms most\n", usual,
          pauses[CYCLES - 1]);
-  report("after all cycles", never);
+  for (int i = 0; i < 3; i++) report("after all cycles", never);
 }
 
 static void measure_calls(const char *name, tenon_profile_level level) {
@@ -130,17 +130,25 @@ static void measure_calls(const char *name, tenon_profile_level level) {
   tenon_request_end(request);
 }
 
-int main(void) {
+static void beside_neighbours(void (*measure)(void)) {
   pthread_t threads[NEIGHBOURS];
-  check(tenon_runtime_create(NULL, &runtime));
-  measure_calls("off", TENON_PROFILE_OFF);
-  measure_calls("ops", TENON_PROFILE_OPS);
+  done = false;
   for (int i = 0; i < NEIGHBOURS; i++) {
     if (pthread_create(&threads[i], NULL, serve, NULL) != 0) abort();
   }
-  measure_neighbours();
+  measure();
   done = true;
   for (int i = 0; i < NEIGHBOURS; i++) pthread_join(threads[i], NULL);
+}
+
+static void warm_up(void) { throughput(); }
+
+int main(void) {
+  check(tenon_runtime_create(NULL, &runtime));
+  beside_neighbours(warm_up);
+  measure_calls("off", TENON_PROFILE_OFF);
+  measure_calls("ops", TENON_PROFILE_OPS);
+  beside_neighbours(measure_neighbours);
   measure_calls("kernels", TENON_PROFILE_KERNELS);
   measure_calls("off, afterwards", TENON_PROFILE_OFF);
 

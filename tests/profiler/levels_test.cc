@@ -124,6 +124,22 @@ TEST_P(Levels, AReplayShowsItsOpsInEveryAttachment) {
   }
 }
 
+TEST_P(Levels, ChainedKernelsDoNotOverlap) {
+  Tensor x = Upload(Normal(TENON_FLOAT32, {100000})), values;
+  ASSERT_OK(tenon_request_wait(request_));
+  const Request request = BeginRequest(own_, TENON_PROFILE_KERNELS, device());
+  for (int i = 0; i < 2; i++)
+    ASSERT_OK(tenon_unique(request.get(), &x, nullptr, &values, nullptr, nullptr));
+  const Trace trace = TakeTrace(request.get());
+  int64_t end = INT64_MIN;
+  for (const tenon_trace_event &event : EventsOf(trace)) {
+    if (event.kind < TENON_EVENT_KERNEL) continue;
+    EXPECT_GE(event.gpu.start, end) << event.name;
+    end = event.gpu.start + event.gpu.duration;
+  }
+  EXPECT_EQ(end > INT64_MIN, on_gpu());
+}
+
 TEST_P(Levels, SamplingProfilesOneRequestInN) {
   tenon_request_options options = request_options();
   options.profile = TENON_PROFILE_OPS;
