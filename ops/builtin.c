@@ -12,7 +12,10 @@
   X(copy)                \
   X(relu)                \
   X(log_softmax)         \
-  X(argmax)
+  X(argmax)              \
+  X(conv2d)              \
+  X(max_pool2d)          \
+  X(avg_pool2d)
 
 #define DECLARE(name) extern const tenon_op tn_##name##_op;
 #define LIST(name) &tn_##name##_op,

@@ -36,6 +36,9 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   }
   if (IS("unfold")) return tenon_unfold(request, in[0], options, out);
   if (IS("fold")) return tenon_fold(request, in[0], options, out);
+  if (IS("conv2d")) return tenon_conv2d(request, in[0], in[1], in[2], in[3], options, out);
+  if (IS("max_pool2d")) return tenon_max_pool2d(request, in[0], options, out);
+  if (IS("avg_pool2d")) return tenon_avg_pool2d(request, in[0], options, out);
   if (IS("relu")) return tenon_relu(request, in[0], out);
   if (IS("log_softmax")) return tenon_log_softmax(request, in[0], dim, out);
   if (IS("argmax")) return tenon_argmax(request, in[0], dim, out);

@@ -179,6 +179,38 @@ TENON_MUST_USE tenon_status tenon_log_softmax(tenon_request *request, const teno
 TENON_MUST_USE tenon_status tenon_argmax(tenon_request *request, const tenon_tensor *x, int64_t dim,
                                          tenon_tensor *indices);
 
+typedef struct tenon_conv2d_options {
+  size_t struct_size;
+  int64_t stride[2], padding[2], dilation[2];
+  tenon_precision precision;
+  bool relu;
+} tenon_conv2d_options;
+
+#define TENON_CONV2D_DEFAULTS \
+  {sizeof(tenon_conv2d_options), {1, 1}, {0, 0}, {1, 1}, TENON_PRECISION_FP32, false}
+
+// Convolves x [N, C, H, W] with weight [K, C, height, width], adds the optional bias [K] and
+// residual, which has the result's shape, and then applies relu if asked.
+TENON_MUST_USE tenon_status tenon_conv2d(tenon_request *request, const tenon_tensor *x,
+                                         const tenon_tensor *weight, const tenon_tensor *bias,
+                                         const tenon_tensor *residual,
+                                         const tenon_conv2d_options *options, tenon_tensor *y);
+
+typedef struct tenon_pool2d_options {
+  size_t struct_size;
+  int64_t kernel[2];  // Required.
+  int64_t stride[2];  // 0 means the kernel's size.
+  int64_t padding[2];
+} tenon_pool2d_options;
+
+#define TENON_POOL2D_DEFAULTS {sizeof(tenon_pool2d_options), {0, 0}, {0, 0}, {0, 0}}
+
+// x is [N, C, H, W] or [C, H, W]. The average counts padding as zeros.
+TENON_MUST_USE tenon_status tenon_max_pool2d(tenon_request *request, const tenon_tensor *x,
+                                             const tenon_pool2d_options *options, tenon_tensor *y);
+TENON_MUST_USE tenon_status tenon_avg_pool2d(tenon_request *request, const tenon_tensor *x,
+                                             const tenon_pool2d_options *options, tenon_tensor *y);
+
 #ifdef __cplusplus
 }
 #endif
