@@ -8,6 +8,7 @@
 #include "tenon/memory.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
+#include "tenon/plugin.h"
 #include "tenon/profiler.h"
 #include "tenon/request.h"
 #include "tenon/runtime.h"
@@ -15,14 +16,12 @@
 #include "tenon/tensor.h"
 #include "tenon/weights.h"
 
+// Of these headers. tenon_version gives the library's.
 #define TENON_VERSION "0.1.0"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-// The version of the library that is running, as "major.minor.patch".
-const char *tenon_version(void);
 
 // Creates a runtime with the built-in ops. `options` may be NULL. Having no GPU is not an error.
 TENON_MUST_USE tenon_status tenon_runtime_create(const tenon_runtime_options *options,

@@ -27,47 +27,52 @@ static tenon_status check_definition(const tenon_op *op) {
   return tn_check_attribute_schema(op);
 }
 
-static const tenon_op *find(const tn_registry *registry, const char *name) {
-  const int count = atomic_load(&registry->count);
+static const tenon_op *find(const tn_registry *registry, int count, const char *name) {
   for (int i = 0; i < count; i++) {
     if (strcmp(registry->ops[i]->name, name) == 0) return registry->ops[i];
   }
   return NULL;
 }
 
-static tenon_status add(tn_registry *registry, const tenon_op *op) {
-  const int count = atomic_load(&registry->count);
-  if (find(registry, op->name)) {
+// Readers do not see it until the count has grown.
+static tenon_status stage(tn_registry *registry, int place, const tenon_op *op) {
+  TENON_TRY(tn_check_op_handle("cannot register an op", op));
+  TENON_REQUIRE(*op->name, "cannot register an op: its name is empty");
+  const tenon_status checked = check_definition(op);
+  if (checked != TENON_OK)
+    return TENON_FAIL(checked, "cannot register '%s': %s", op->name, tenon_error_message());
+  if (find(registry, place, op->name)) {
     return TENON_FAIL(TENON_ALREADY_EXISTS, "an op named '%s' is already registered", op->name);
   }
-  if (count == TN_MOST_OPS) {
+  if (place == TN_MOST_OPS) {
     return TENON_FAIL(TENON_UNSUPPORTED, "cannot register '%s': a runtime holds at most %d ops",
                       op->name, TN_MOST_OPS);
   }
-  registry->ops[count] = op;
-  atomic_store(&registry->count, count + 1);
+  registry->ops[place] = op;
   return TENON_OK;
+}
+
+tenon_status tn_register_ops(tn_registry *registry, const tenon_op *const *ops) {
+  tenon_status status = TENON_OK;
+  pthread_mutex_lock(&registry->add_lock);
+  int count = atomic_load(&registry->count);
+  while (*ops && status == TENON_OK) status = stage(registry, count++, *ops++);
+  if (status == TENON_OK) atomic_store(&registry->count, count);
+  pthread_mutex_unlock(&registry->add_lock);
+  return status;
 }
 
 tenon_status tenon_op_register(tenon_runtime *runtime, const tenon_op *op) {
   TN_REQUIRE_NON_NULL(runtime);
-  TENON_TRY(tn_check_op_handle(__func__, op));
-  TENON_REQUIRE(*op->name, "tenon_op_register: the op's name is empty");
-  const tenon_status checked = check_definition(op);
-  if (checked != TENON_OK) {
-    return TENON_FAIL(checked, "cannot register '%s': %s", op->name, tenon_error_message());
-  }
-  pthread_mutex_lock(&runtime->registry.add_lock);
-  const tenon_status status = add(&runtime->registry, op);
-  pthread_mutex_unlock(&runtime->registry.add_lock);
-  return status;
+  TN_REQUIRE_NON_NULL(op);
+  return tn_register_ops(&runtime->registry, (const tenon_op *[]){op, NULL});
 }
 
 tenon_status tenon_op_find(const tenon_runtime *runtime, const char *name, const tenon_op **out) {
   TN_REQUIRE_NON_NULL(runtime);
   TN_REQUIRE_NON_NULL(name);
   TN_REQUIRE_NON_NULL(out);
-  const tenon_op *op = find(&runtime->registry, name);
+  const tenon_op *op = find(&runtime->registry, atomic_load(&runtime->registry.count), name);
   if (!op) return TENON_FAIL(TENON_NOT_FOUND, "no op is named '%s'", name);
   *out = op;
   return TENON_OK;

@@ -15,6 +15,9 @@ typedef struct tn_registry {
   const tenon_op *ops[TN_MOST_OPS];
 } tn_registry;
 
+// Adds all of `ops`, which end with NULL, or none.
+tenon_status tn_register_ops(tn_registry *registry, const tenon_op *const *ops);
+
 static inline tenon_status tn_check_op_handle(const char *function, const tenon_op *op) {
   TENON_REQUIRE(op, "%s: op is NULL", function);
   TENON_REQUIRE(op->struct_size == sizeof *op,

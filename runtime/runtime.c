@@ -55,9 +55,7 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
   for (int i = 0; i < gpu_count; i++) {
     TENON_TRY(open_device(runtime, (tn_target){runtime->wiring.gpu_driver, i}, tenon_cuda(i)));
   }
-  for (const tenon_op *const *op = runtime->wiring.ops; *op; op++) {
-    TENON_TRY(tenon_op_register(runtime, *op));
-  }
+  TENON_TRY(tn_register_ops(&runtime->registry, runtime->wiring.ops));
   return runtime->wiring.profiler->open(runtime);
 }
 

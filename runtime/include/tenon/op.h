@@ -80,6 +80,10 @@ TENON_MUST_USE tenon_status tenon_op_find(const tenon_runtime *runtime, const ch
 // Lists the ops in order of registration. Returns NULL past the last.
 const tenon_op *tenon_op_at(const tenon_runtime *runtime, int index);
 
+// Writes the op's schema as snprintf would, and returns its full length. For example:
+// "sgemm(a, b, c?; alpha=1, beta=1, trans_a=false, ...) -> out".
+size_t tenon_op_describe(const tenon_op *op, char *text, size_t size);
+
 // Calls an op by handle: no lock and no string work.
 //
 // An absent input is NULL, or lies past `input_count`. `options` is the op's options struct, or

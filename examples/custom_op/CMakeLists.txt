@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(bias_gelu C)
+find_package(tenon REQUIRED)
+
+add_library(bias_gelu MODULE bias_gelu.c)
+target_link_libraries(bias_gelu tenon::tenon m)
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 80 90)
+  enable_language(CUDA)
+  target_sources(bias_gelu PRIVATE bias_gelu_cuda.cu)
+  set_target_properties(bias_gelu PROPERTIES CUDA_ARCHITECTURES "80;90" CUDA_STANDARD 17)
+endif()
