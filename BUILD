@@ -1,9 +1,11 @@
 load("//third_party:rules.bzl", "tenon_library")
+load("//third_party/package:package.bzl", "tenon_package")
 
 cc_library(
     name = "api",
     hdrs = ["tenon.h"],
     include_prefix = "tenon",
+    visibility = ["//:__subpackages__"],
     deps = [
         "//alloc:api",
         "//ops:api",
@@ -28,11 +30,12 @@ tenon_library(
 )
 
 cc_binary(
-    name = "libtenon.so",
+    name = "libtenon.so.0",
     additional_linker_inputs = ["//runtime:exports.lds"],
     linkopts = [
         "-Wl,--version-script=$(location //runtime:exports.lds)",
         "-Wl,-Bsymbolic-functions",
+        "-Wl,-soname,libtenon.so.0",
         # jemalloc and cudart leave per-thread destructors that would outlive an unloaded library.
         "-Wl,-z,nodelete",
     ],
@@ -44,7 +47,30 @@ cc_binary(
 # Tenon, through libtenon.so.
 cc_library(
     name = "shared",
-    srcs = [":libtenon.so"],
+    srcs = [":libtenon.so.0"],
     visibility = ["//visibility:public"],
     deps = [":api"],
+)
+
+# The name by which the Python bridge loads it.
+genrule(
+    name = "unversioned",
+    srcs = [":libtenon.so.0"],
+    outs = ["libtenon.so"],
+    cmd = "cp $< $@",
+    visibility = ["//visibility:public"],
+)
+
+tenon_package(
+    name = "package",
+    headers = [
+        "tenon.h",
+        "//alloc:public_headers",
+        "//ops:public_headers",
+        "//profiler:public_headers",
+        "//runtime:public_headers",
+    ],
+    library = ":tenon",
+    shared = ":libtenon.so.0",
+    version = "0.1.0",
 )

@@ -1,0 +1,160 @@
+"""Uses Tenon from outside the checkout, as its users do. tests/package/run runs this."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+LIBRARIES = Path(os.environ["TENON_LIBRARIES"])
+STRICT = "-Wall -Wextra -Werror -pedantic"
+DIGITS = "examples/digits/main.c examples/digits/model.c examples/digits/png_line.c"
+PNG = f"-I{LIBRARIES}/include {LIBRARIES}/lib/libpng16.a {LIBRARIES}/lib/libz.a"
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    (tarball,) = (ROOT / "bazel-bin").glob("tenon-*.tar.gz")
+    with tarfile.open(tarball) as archive:
+        archive.extractall(folder)
+    return next(folder.iterdir())
+
+
+@pytest.fixture
+def sh(prefix, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    paths = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "CMAKE_PREFIX_PATH": str(prefix)}
+
+    def run(command, status=0):
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=tmp_path,
+            env={**os.environ, **paths, "TMPDIR": str(tmp_path)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    return run
+
+
+def cc(sh, arguments, compiler="cc -std=gnu17"):
+    rpath = "-Wl,-rpath,$(pkg-config --variable=libdir tenon)"
+    return sh(f"{compiler} {arguments} $(pkg-config --cflags --libs tenon) {rpath}")
+
+
+def assert_reads_digits(sh, program):
+    assert "accuracy: 99." in sh(f"{program} --data examples/digits/data")
+
+
+def test_the_abi_is_the_one_checked_in(sh, prefix):
+    found = sh(f"{sys.executable} {ROOT}/tests/package/abi.py {prefix}")
+    assert found.splitlines() == (ROOT / "tests/package/abi.txt").read_text().splitlines()
+
+
+def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
+    for listing in (
+        f"nm -D --defined-only {prefix}/lib/libtenon.so",
+        f"nm -g --defined-only {prefix}/lib/libtenon.a",
+    ):
+        symbols = re.findall(r"^\w+ [A-Z] (\S+)", sh(listing), re.M)
+        assert len(symbols) > 90 and [s for s in symbols if not s.startswith("tenon_")] == []
+    dynamic = sh(f"readelf -d {prefix}/lib/libtenon.so")
+    assert "soname: [libtenon.so.0]" in dynamic and "PATH" not in dynamic
+    needed = set(re.findall(r"Shared library: \[(?:lib|ld-)([a-z+_]+)", dynamic))
+    assert needed <= {"c", "m", "dl", "rt", "pthread", "stdc++", "gcc_s", "linux"}
+    assert {"jemalloc", "jansson", "dlpack"} <= set(os.listdir(prefix / "share/licenses/tenon"))
+
+
+@pytest.mark.parametrize("compiler", ["cc -x c -std=c11", "c++ -x c++ -std=c++17"])
+def test_each_header_is_clean_alone(sh, prefix, compiler):
+    for header in (prefix / "include/tenon").glob("*.h"):
+        sh(
+            f"echo '#include <tenon/{header.name}>' | {compiler} {STRICT} -I{prefix}/include -fsyntax-only -"
+        )
+
+
+def test_digits_with_pkg_config(sh):
+    cc(sh, f"-I. -o digits {DIGITS} {PNG} -lm -pthread")
+    assert_reads_digits(sh, "./digits")
+
+
+def test_digits_with_cmake_both_shared_and_static(sh, tmp_path):
+    targets = "".join(
+        f"add_executable({kind} {DIGITS})\ntarget_link_libraries({kind} tenon::{kind} {PNG.partition(' ')[2]} m pthread)\n"
+        for kind in ("tenon", "static")
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.18)\nproject(digits C)\nfind_package(tenon 0.1 REQUIRED)\n"
+        f"include_directories(. {LIBRARIES}/include)\n{targets}"
+    )
+    sh("cmake -B build && cmake --build build")
+    assert "libtenon" not in sh("ldd build/static")
+    for program in ("build/tenon", "build/static"):
+        assert_reads_digits(sh, program)
+
+
+def test_digits_from_a_bazel_workspace(sh, tmp_path):
+    commit = sh(f"git -C {ROOT} rev-parse HEAD").strip()
+    workspace = re.search(r"```starlark\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)[
+        1
+    ]
+    (tmp_path / "WORKSPACE").write_text(
+        workspace.replace("URL", f"file://{ROOT}").replace("COMMIT", commit)
+    )
+    sh("find examples -name BUILD -delete")
+    (tmp_path / "BUILD").write_text(
+        'cc_binary(name = "digits", srcs = glob(["examples/digits/*.c", "examples/*/*.h"]),\n'
+        '  deps = ["@tenon//:tenon", "@tenon_libraries//:libpng"])\n'
+    )
+    # The kernels have been built once already, and would take minutes.
+    sh(
+        f"CUDA_HOME=none {ROOT}/bazelw --batch --output_base={tmp_path}/.out build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits"
+    )
+    assert_reads_digits(sh, "bazel-bin/digits")
+
+
+def test_a_host_may_dlopen_it_use_it_and_close_it(sh, prefix):
+    sh(f"cc {STRICT} -I{prefix}/include -o host {ROOT}/tests/package/dlopen_host.c -ldl -pthread")
+    assert sh(f"./host {prefix}/lib/libtenon.so") == "still here\n"
+
+
+def programs_of(page):
+    return re.findall(r"```c\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/custom-ops.md"])
+def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, page):
+    sh(
+        "cmake -S examples/custom_op -B build && cmake --build build"
+        if "custom" in page
+        else "true"
+    )
+    assert programs_of(page)
+    for code in programs_of(page):
+        (tmp_path / "code.c").write_text(code)
+        cc(sh, f"{STRICT} -o code code.c {'' if 'int main' in code else '-c'}", "cc -std=c11")
+        for expected in re.findall(r"// Prints (.*)", code):
+            assert expected in sh("./code")
+
+
+def test_a_static_host_needs_rdynamic_for_plugins(sh, tmp_path, prefix):
+    cc(sh, "-shared -fPIC -o plugin.so examples/custom_op/bias_gelu.c -lm")
+    (tmp_path / "host.c").write_text(
+        programs_of("docs/custom-ops.md")[0].replace("build/libbias_gelu", "plugin")
+    )
+    libraries = f"{prefix}/lib/libtenon.a -lstdc++ -lm -ldl -lrt -pthread"
+    sh(
+        f"cc -I{prefix}/include -o closed host.c {libraries} && cc -rdynamic -I{prefix}/include -o open host.c {libraries}"
+    )
+    assert "-rdynamic" in sh("CUDA_VISIBLE_DEVICES= ./closed", status=1)
+    assert "bias_gelu(x, bias; scale=1) -> y" in sh("CUDA_VISIBLE_DEVICES= ./open")
