@@ -28,6 +28,7 @@ tenon_binary(
     linkopts = ["-pthread"],
     deps = [
         ":model",
+        "//examples/common",
         "//third_party:libpng",
     ],
 )

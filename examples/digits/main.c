@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "examples/common/program.h"
 #include "examples/digits/model.h"
 #include "examples/digits/png_line.h"
 
@@ -30,14 +30,6 @@ typedef struct server {
   reading *readings;
   atomic_int next_request;
 } server;
-
-// Tenon reports failures and leaves the rest to its host. This host just stops.
-static void check(tenon_status status) {
-  if (status == TENON_OK) return;
-  fprintf(stderr, "digits: %s\n", tenon_error_message());
-  fflush(stdout);
-  _exit(EXIT_FAILURE);
-}
 
 static void print_log(void *context, tenon_log_level level, const char *message) {
   (void)context;
@@ -114,18 +106,14 @@ static void *work(void *context) {
 // Returns the requests served in a second.
 static double serve_all(server *s) {
   pthread_t workers[WORKERS];
-  struct timespec start, end;
   atomic_store(&s->next_request, 0);
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  const int64_t start = nanoseconds_now();
   for (int i = 0; i < WORKERS; i++) {
     if (pthread_create(&workers[i], NULL, work, s) == 0) continue;
     check(TENON_FAIL(TENON_UNAVAILABLE, "cannot start a thread"));
   }
   for (int i = 0; i < WORKERS; i++) pthread_join(workers[i], NULL);
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  const double seconds =
-      (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9;
-  return ROUNDS * s->line_count / seconds;
+  return ROUNDS * s->line_count * 1e9 / (double)(nanoseconds_now() - start);
 }
 
 static size_t edit_distance(const char *truth, const reading *found) {
@@ -190,14 +178,6 @@ static void read_png(const server *s, const char *path, const char *trace) {
   printf("reading: %s  (confidence %.3f)\n", found.text, found.confidence);
 }
 
-// `bazel run` starts the program in a folder of its own, and names the user's in the environment.
-static const char *users_path(const char *path, char buffer[PATH_MAX]) {
-  const char *folder = getenv("BUILD_WORKING_DIRECTORY");
-  if (!folder || path[0] == '/') return path;
-  snprintf(buffer, PATH_MAX, "%s/%s", folder, path);
-  return buffer;
-}
-
 int main(int argc, char **argv) {
   tenon_runtime_options options = {.struct_size = sizeof options, .log = print_log};
   char folder_buffer[PATH_MAX], png_buffer[PATH_MAX], trace_buffer[PATH_MAX];
@@ -215,9 +195,7 @@ int main(int argc, char **argv) {
     } else if (argv[i][0] != '-' && !png) {
       png = users_path(argv[i], png_buffer);
     } else {
-      const bool asked = strcmp(argv[i], "--help") == 0;
-      fputs(usage, asked ? stdout : stderr);
-      return asked ? EXIT_SUCCESS : 2;
+      return show_usage(usage, strcmp(argv[i], "--help") == 0);
     }
   }
 

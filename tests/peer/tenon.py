@@ -110,7 +110,7 @@ def request(device: torch.device) -> Iterator[c_void_p]:
         library().tenon_request_end(handle)
 
 
-def _from_torch(tensor: torch.Tensor, cleanup: ExitStack) -> Any:
+def from_torch(tensor: torch.Tensor, cleanup: ExitStack) -> Any:
     capsule = tensor.detach().__dlpack__(max_version=(1, 0))
     imported = _Tensor()
     managed = c_void_p(_capsule_pointer(capsule, _CAPSULE))
@@ -166,7 +166,7 @@ class Prepared:
         check(library().tenon_op_parse_options(handle, named, len(values), options))
         gpus = [x.device for x in inputs if x is not None and x.is_cuda]
         self.request = cleanup.enter_context(request(gpus[0] if gpus else torch.device("cpu")))
-        given: list[Any] = [None if x is None else _from_torch(x, cleanup) for x in inputs]
+        given: list[Any] = [None if x is None else from_torch(x, cleanup) for x in inputs]
         self._outputs = [ctypes.pointer(_Tensor()) for _ in range(_MAX_OUTPUTS)]
         cleanup.callback(self.release)
         self.run = functools.partial(

@@ -1,0 +1,6 @@
+cc_library(
+    name = "common",
+    hdrs = ["program.h"],
+    visibility = ["//examples:__subpackages__"],
+    deps = ["//:shared"],
+)
