@@ -5,7 +5,7 @@
 
 tenon_status tenon_runtime_memory_stats(tenon_runtime *runtime, tenon_device id,
                                         tenon_memory_kind kind, tenon_memory_stats *stats) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(stats);
   TENON_REQUIRE(kind == TENON_MEMORY_DEVICE || kind == TENON_MEMORY_HOST,
                 "%s: %d is not a tenon_memory_kind", __func__, kind);
@@ -33,7 +33,7 @@ tenon_status tenon_request_memory_stats(const tenon_request *request, tenon_requ
 }
 
 tenon_status tenon_runtime_trim_memory(tenon_runtime *runtime) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   for (const tn_device *device = runtime->devices;
        device < runtime->devices + runtime->device_count; device++) {
     TENON_TRY(tn_heap_empty(device->heap));

@@ -105,13 +105,13 @@ tenon_status tenon_request_take_trace(tenon_request *request, tenon_trace **out)
 }
 
 tenon_status tenon_runtime_profiler_state(tenon_runtime *runtime, tenon_profiler_state *state) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(state);
   const tenon_profiler_state known = tn_cupti_state(&runtime->profiling->cupti);
   return tn_write_struct("tenon_profiler_state", &known, sizeof known, state);
 }
 
 tenon_status tenon_runtime_teardown_cupti(tenon_runtime *runtime) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   return tn_in_context(__func__, tn_cupti_teardown_now());
 }

@@ -116,13 +116,13 @@ void tn_recorder_leave(tn_recorder *recorder, const tn_step *step, tenon_status 
 }
 
 void tenon_span_begin(tenon_request *request, const char *name) {
-  if (request && request->recorder)
+  if (request && request->recorder && !tn_is_forked_child)
     open_scope(request->recorder, TENON_EVENT_SPAN, name ? name : "");
 }
 
 void tenon_span_end(tenon_request *request) {
   tn_recorder *recorder = request ? request->recorder : NULL;
-  if (!recorder || recorder->depth == 0) return;
+  if (!recorder || recorder->depth == 0 || tn_is_forked_child) return;
   if (recorder->depth > TN_DEEPEST_EVENT || recorder->scopes[recorder->depth - 1].is_span)
     close_scope(recorder);
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "runtime/clock.h"
+#include "runtime/fork.h"
 #include "runtime/host_memory.h"
 
 enum { STRIPES = 64, POLL_INTERVAL = 20 * TN_MICROSECOND };
@@ -26,11 +27,37 @@ static bool barred;
 static _Thread_local struct {
   atomic_int *inside;
   int depth, captures;
+  bool is_exiting;
 } self;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+// CUPTI's destructor for a thread's data crashes beside cuptiFinalize, so a thread exits inside
+// the gate. Destructors run in rounds, each in the order in which their keys were made: this one
+// enters ahead of CUPTI's in the first round, and leaves in the second.
+static void pass_while_exiting(void *value) {
+  if (tn_is_forked_child) return;
+  if (self.is_exiting) {
+    tn_gate_leave();
+  } else if (pthread_setspecific(exit_key, value) == 0) {
+    self.is_exiting = true;
+    tn_gate_enter();
+  }
+}
+
+__attribute__((constructor)) static void create_exit_key(void) {
+  has_exit_key = pthread_key_create(&exit_key, pass_while_exiting) == 0;
+}
+
+static void enroll_thread(void) {
+  self.inside = &stripes[atomic_fetch_add(&next_stripe, 1) % STRIPES].inside;
+  if (has_exit_key) (void)pthread_setspecific(exit_key, &self);
+}
 
 void tn_gate_enter(void) {
   if (self.depth++ > 0) return;
-  if (!self.inside) self.inside = &stripes[atomic_fetch_add(&next_stripe, 1) % STRIPES].inside;
+  if (!self.inside) enroll_thread();
   atomic_fetch_add(self.inside, 1);
   if (!atomic_load(&closed)) return;
   atomic_fetch_sub(self.inside, 1);

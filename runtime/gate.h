@@ -12,7 +12,7 @@
 
 #include "tenon/status.h"
 
-// These nest.
+// These nest. A thread that has ever entered does so again while it exits.
 void tn_gate_enter(void);
 void tn_gate_leave(void);
 

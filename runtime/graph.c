@@ -217,7 +217,7 @@ tenon_status tenon_graph_capture(tenon_request *request, tenon_graph_function fu
 }
 
 void tenon_graph_destroy(tenon_graph *graph) {
-  if (!graph) return;
+  if (!graph || tn_is_forked_child) return;
   if (graph->last_replay) {
     const tn_target target = graph->device->target;
     TN_DRIVER_RELEASE(target, events->wait(graph->last_replay));

@@ -23,7 +23,7 @@ static tenon_status adopt(tenon_runtime *runtime, const tenon_plugin *plugin) {
 }
 
 tenon_status tenon_plugin_load(tenon_runtime *runtime, const char *path) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(path);
   // Given a bare name, dlopen would search the system's libraries.
   char full_path[PATH_MAX];

@@ -63,13 +63,13 @@ tenon_status tn_register_ops(tn_registry *registry, const tenon_op *const *ops) 
 }
 
 tenon_status tenon_op_register(tenon_runtime *runtime, const tenon_op *op) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(op);
   return tn_register_ops(&runtime->registry, (const tenon_op *[]){op, NULL});
 }
 
 tenon_status tenon_op_find(const tenon_runtime *runtime, const char *name, const tenon_op **out) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(name);
   TN_REQUIRE_NON_NULL(out);
   const tenon_op *op = find(&runtime->registry, atomic_load(&runtime->registry.count), name);

@@ -70,7 +70,7 @@ static tenon_status begin(tenon_runtime *runtime, const tenon_request_options *o
 
 tenon_status tenon_request_begin(tenon_runtime *runtime, const tenon_request_options *options,
                                  tenon_request **out) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(out);
   tenon_request_options known = {0};
   TENON_TRY(tn_read_struct("tenon_request_options", options, &known, sizeof known));
@@ -116,7 +116,7 @@ tenon_status tenon_request_wait(tenon_request *request) {
 }
 
 void tenon_request_end(tenon_request *request) {
-  if (!request || !request->open || request->is_lane) return;
+  if (!request || !request->open || request->is_lane || tn_is_forked_child) return;
   tenon_runtime *runtime = request->runtime;
   tn_recorder *recorder = request->recorder;
   request->recorder = NULL;
@@ -151,7 +151,7 @@ void *tenon_request_stream(const tenon_request *request) {
 
 tenon_status tenon_tensor_record_stream(tenon_runtime *runtime, const tenon_tensor *tensor,
                                         tenon_device device, void *stream) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TENON_TRY(tn_in_context(__func__, tn_check_tensor("tensor", tensor)));
   tn_device *found;
   TENON_TRY(tn_in_context(__func__, tn_runtime_find_device(runtime, device, &found)));

@@ -42,6 +42,7 @@ struct tenon_request {
 // Refuses a request that is NULL, has ended, or is bound to another thread.
 static inline tenon_status tn_check_request(const char *function, const tenon_request *request) {
   TENON_REQUIRE(request, "%s: request is NULL", function);
+  TENON_TRY(tn_check_process(function));
   if (!request->open) return TENON_FAIL(TENON_INVALID_STATE, "%s: the request has ended", function);
   if (request->stream == TN_PER_THREAD_STREAM &&
       !pthread_equal(request->timeline->opener, pthread_self())) {

@@ -67,6 +67,7 @@ static void apply_switch(tenon_runtime_options *options, const char *variable, b
 tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_options *given,
                                tenon_runtime **out) {
   TENON_REQUIRE(out, "tenon_runtime_create: out is NULL");
+  TENON_TRY(tn_check_process("tenon_runtime_create"));
   tenon_runtime_options options = {0};
   TENON_TRY(tn_read_struct("tenon_runtime_options", given, &options, sizeof options));
   apply_switch(&options, "TENON_NO_MEMORY_CACHING", &options.no_memory_caching);
@@ -79,6 +80,8 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
       tn_calloc(1, sizeof *runtime + (size_t)(gpu_count + 1) * sizeof(tn_device));
   if (!runtime) return TENON_OUT_OF_MEMORY;
   atomic_init(&runtime->references, 1);
+  tn_begin_use_in_process();
+  if (gpu_count > 0) tn_begin_use_in_process();
   pthread_mutex_init(&runtime->registry.add_lock, NULL);
   runtime->options = options;
   runtime->wiring = *wiring;
@@ -110,10 +113,11 @@ void tn_runtime_release(tenon_runtime *runtime) {
   for (int i = 0; i < runtime->device_count; i++) tn_destroy_request_pool(&runtime->devices[i]);
   pthread_mutex_destroy(&runtime->registry.add_lock);
   tn_free(runtime);
+  tn_end_use_in_process();
 }
 
 void tenon_runtime_destroy(tenon_runtime *runtime) {
-  if (runtime) tn_runtime_release(runtime);
+  if (runtime && !tn_is_forked_child) tn_runtime_release(runtime);
 }
 
 int tenon_runtime_gpu_count(const tenon_runtime *runtime) {
@@ -145,7 +149,7 @@ tenon_status tn_runtime_find_device(tenon_runtime *runtime, tenon_device device,
 
 tenon_status tenon_runtime_device_info(tenon_runtime *runtime, tenon_device id,
                                        tenon_device_info *info) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   TN_REQUIRE_NON_NULL(info);
   tn_device *device;
   TENON_TRY(tn_runtime_find_device(runtime, id, &device));
@@ -157,6 +161,6 @@ tenon_status tenon_runtime_device_info(tenon_runtime *runtime, tenon_device id,
 }
 
 tenon_status tenon_runtime_health(const tenon_runtime *runtime) {
-  TN_REQUIRE_NON_NULL(runtime);
+  TENON_TRY(tn_check_runtime(__func__, runtime));
   return tenon_runtime_gpu_count(runtime) ? runtime->wiring.gpu_driver->health() : TENON_OK;
 }

@@ -3,6 +3,7 @@
 #define TENON_RUNTIME_RUNTIME_H_
 
 #include "runtime/allocator.h"
+#include "runtime/fork.h"
 #include "runtime/profiler.h"
 #include "runtime/registry.h"
 
@@ -41,6 +42,11 @@ struct tenon_runtime {
 
 tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_options *options,
                                tenon_runtime **out);
+
+static inline tenon_status tn_check_runtime(const char *function, const tenon_runtime *runtime) {
+  TENON_REQUIRE(runtime, "%s: runtime is NULL", function);
+  return tn_check_process(function);
+}
 
 void tn_runtime_retain(tenon_runtime *runtime);
 void tn_runtime_release(tenon_runtime *runtime);

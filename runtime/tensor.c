@@ -1,5 +1,6 @@
 // A tensor's references, and tensors over the caller's memory.
 #include "runtime/errors.h"
+#include "runtime/fork.h"
 #include "runtime/geometry.h"
 #include "runtime/host_memory.h"
 #include "runtime/settings.h"
@@ -76,7 +77,7 @@ void tenon_tensor_release(tenon_tensor *tensor) {
   tenon_storage *storage = tensor->storage;
   tensor->storage = NULL;
   tensor->data = NULL;
-  tn_storage_release(storage);
+  if (!tn_is_forked_child) tn_storage_release(storage);
 }
 
 int64_t tenon_tensor_count(const tenon_tensor *tensor) {

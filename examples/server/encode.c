@@ -46,7 +46,7 @@ static tenon_status describe(const wire_tensor *tensor, bool binary, json_t *lis
   for (int i = 0; i < tensor->rank && !failed; i++)
     failed = json_array_append_new(json_object_get(entry, "shape"), json_integer(tensor->shape[i]));
   const json_int_t size =
-      (json_int_t)(tensor->bytes + (tensor->dtype == WIRE_TEXT ? sizeof(uint32_t) : 0));
+      (json_int_t)tensor->bytes + (tensor->dtype == WIRE_TEXT ? (json_int_t)sizeof(uint32_t) : 0);
   if (failed ||
       json_object_set_new(entry, binary ? "parameters" : "data",
                           binary ? json_pack("{sI}", "binary_data_size", size) : json_array())) {

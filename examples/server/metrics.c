@@ -53,6 +53,13 @@ tenon_status write_metrics(tenon_runtime *runtime, const model_metrics *models, 
   write_one(file, "memory_reserved_bytes", "gauge", "Live or cached.", memory.reserved.current);
   write_one(file, "memory_hits_total", "counter", "Allocations from the cache.", memory.hits);
   write_one(file, "memory_misses_total", "counter", "Allocations from the driver.", memory.misses);
+  tenon_device_info device = {.struct_size = sizeof device};
+  if (tenon_runtime_device_info(runtime, (tenon_device){0}, &device) == TENON_OK) {
+    write_one(file, "memory_free_bytes", "gauge", "Of the whole device.", device.free_memory);
+    write_one(file, "streams", "gauge", "Pooled, for requests and graphs.",
+              (uint64_t)device.streams);
+    write_one(file, "blas_handles", "gauge", "Pooled likewise.", (uint64_t)device.blas_handles);
+  }
   write_one(file, "cupti_attached", "gauge", "Whether CUPTI is attached.", profiler.cupti_attached);
   write_one(file, "cupti_open_traces", "gauge", "Requests that need CUPTI now.",
             (uint64_t)profiler.open_traces);

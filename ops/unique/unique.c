@@ -44,10 +44,26 @@ static tenon_status shape(tenon_call *call) {
   return tenon_call_declare_output(call, TN_UNIQUE_COUNTS, TENON_INT64, 1, unknown);
 }
 
+// Slices without elements are all equal, and there can be more of them than could be walked.
+static tenon_status merge_empty_slices(tenon_call *call, int64_t count) {
+  TENON_TRY(tenon_call_resolve_length(call, 1));
+  const tenon_tensor *inverse = call->outputs[TN_UNIQUE_INVERSE],
+                     *counts = call->outputs[TN_UNIQUE_COUNTS];
+  if (inverse) TENON_TRY(tenon_call_fill(call, inverse->data, 0, (size_t)count * sizeof(int64_t)));
+  if (!counts) return TENON_OK;
+  tenon_tensor total;
+  TENON_TRY(tenon_tensor_from_values(call->request, &count, TENON_INT64, TENON_DIMS(1), &total));
+  const tenon_status status = tenon_tensor_transfer(call->request, &total, counts);
+  tenon_tensor_release(&total);
+  return status;
+}
+
 tenon_status tn_unique_with(tenon_call *call,
                             tenon_status (*method)(tenon_call *call, const tenon_tensor *items)) {
   const tn_unique_plan *plan = call->plan;
   const tenon_tensor *x = call->inputs[0];
+  if (plan->axis.length > 0 && tenon_tensor_count(x) == 0)
+    return merge_empty_slices(call, plan->axis.length);
   int64_t order[TENON_MAX_RANK];
   for (int i = 0; i < x->rank; i++)
     order[i] = i == 0 ? plan->axis.dim : i <= plan->axis.dim ? i - 1 : i;

@@ -42,7 +42,7 @@ tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
   tn_sequence s = {plan.format, items->data, plan.axis.length, plan.axis.outer * plan.axis.inner,
                    items->data, nullptr};
   if (s.count == 0) return tenon_call_resolve_length(call, 0);
-  const bool orders = !options.consecutive && s.count > 1 && s.width > 0;
+  const bool orders = !options.consecutive && s.count > 1;
   if (orders && s.count > UINT32_MAX && (s.width > 1 || options.return_inverse)) {
     return TENON_FAIL(TENON_UNSUPPORTED,
                       "x has %" PRId64

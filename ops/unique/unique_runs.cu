@@ -241,7 +241,7 @@ tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
       tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));
   if (survey && summary->range.bitmap_words) tenon_call_cancel_reservations(call);
   TENON_TRY(tenon_call_resolve_length(call, summary->runs));
-  if (s.width <= 1) return TENON_OK;
+  if (s.width == 1) return TENON_OK;
   const int64_t inner = static_cast<const tn_unique_plan *>(call->plan)->axis.inner;
   return tenon_launch(call, write_slices<Bits>,
                       {tenon_grid_size(summary->runs * s.width, THREADS), THREADS}, s, job.firsts,

@@ -6,8 +6,14 @@
 // Per process, as the context that it ruins is.
 static atomic_int sticky_error;
 
-static bool is_sticky(cudaError_t error) {
+// Sticky too, but not named in the headers of every toolkit.
+enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721, MPS_CLIENT_TERMINATED = 810 };
+
+static bool is_sticky(int error) {
   switch (error) {
+    case CONTAINED:
+    case TENSOR_MEMORY_LEAK:
+    case MPS_CLIENT_TERMINATED:
     case cudaErrorECCUncorrectable:
     case cudaErrorNvlinkUncorrectable:
     case cudaErrorIllegalAddress:
@@ -25,7 +31,7 @@ static bool is_sticky(cudaError_t error) {
 }
 
 static tenon_status status_of(cudaError_t error) {
-  if (is_sticky(error)) return TENON_DEVICE_LOST;
+  if (is_sticky((int)error)) return TENON_DEVICE_LOST;
   switch (error) {
     case cudaErrorMemoryAllocation: return TENON_OUT_OF_MEMORY;
     case cudaErrorNoDevice:

@@ -1,4 +1,4 @@
-"""Times examples/resnet beside torchvision, eager and as a CUDA graph, with shared random weights."""
+"""Times examples/resnet beside torchvision, eager and as a graph, with shared random weights."""
 
 import ctypes
 import tempfile
@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import report
-import tenon
 import torch
 import torchvision
 from safetensors.torch import save_file
 from timing import median_us
+
+import tenon
 
 PRECISIONS = {"float32": 0, "TF32": 2}
 REPEATS = 21

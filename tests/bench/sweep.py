@@ -1,4 +1,4 @@
-"""Series of shapes beside the table's, from small to ten times its size, in which to find cliffs."""
+"""Series of shapes beside the table's, from small to ten times its size, for finding cliffs."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

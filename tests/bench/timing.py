@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-import tenon
 import torch
 from cases import Case
+
+import tenon
 
 Row = dict[str, Any]
 WARM_UPS = 2

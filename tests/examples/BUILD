@@ -58,6 +58,7 @@ tenon_test(
     for name in [
         "resnet_test",
         "server_test",
+        "soak_test",
         "triton_test",
     ]
 ]

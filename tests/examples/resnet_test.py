@@ -4,7 +4,6 @@ import os
 import subprocess
 
 import numpy as np
-import pytest
 import timm
 import torch
 from PIL import Image

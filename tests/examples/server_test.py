@@ -139,16 +139,10 @@ def test_a_request_is_profiled_alone_and_old_traces_go(server, device):
 
 
 def test_metrics_count_requests(server):
-    def scrape():
-        lines = server.ask("/metrics")[1].decode().splitlines()
-        return {
-            name: float(value) for name, value in (line.split() for line in lines if line[0] != "#")
-        }
-
-    before = scrape()
+    before = server.metrics()
     server.ask(INFER, digits_request(PIXELS))
     server.ask(INFER, {})
-    after = scrape()
+    after = server.metrics()
     grown = {name: after[name] - before[name] for name in after}
     assert grown['tenon_infer_seconds_bucket{model="digits",le="+Inf"}'] == 2
     assert grown['tenon_infer_failures_total{model="digits"}'] == 1

@@ -32,6 +32,11 @@ class Server:
             is_json = reply.getheader("Content-Type") == "application/json"
             return reply.status, json.load(reply) if is_json else reply.read()
 
+    def metrics(self) -> dict[str, float]:
+        lines = self.ask("/metrics")[1].decode().splitlines()
+        samples = (line.split() for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
 
 def digits_request(pixels: Any, **more: Any) -> dict[str, Any]:
     image = {"name": "image", "datatype": "UINT8", "shape": pixels.shape, "data": pixels.tolist()}

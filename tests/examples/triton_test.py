@@ -10,9 +10,11 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 @pytest.fixture(scope="module")
 def client(device, random_resnet):
-    with serving("--resnet", random_resnet[1], device=device) as server:
-        with triton.InferenceServerClient(server.address, concurrency=4) as connected:
-            yield connected
+    with (
+        serving("--resnet", random_resnet[1], device=device) as server,
+        triton.InferenceServerClient(server.address, concurrency=4) as connected,
+    ):
+        yield connected
 
 
 def given(name, values, binary=True):

@@ -165,6 +165,8 @@ TEST_P(Unique, EmptyAndScalarInput) {
   Check(Array(F32, {}, 3), std::nullopt, true);
   Check(Array(F32, {0, 3}), 0, true);
   Check(Array(F32, {0, 3}), 1, true);
+  const Call countless = Ask(Array(F32, {1L << 40, 0}), 0, true, false, true);
+  Conforms(countless, {Array(F32, {1, 0}), std::nullopt, Array(I64, {1}, 0x1p40)});
 }
 
 TEST_P(Unique, NarrowsASuppliedOutputOrRefusesAShortOne) {

@@ -41,7 +41,7 @@ def describe(prefix: Path) -> Iterator[str]:
     for name, fields, size in re.findall(pattern, layouts, re.S):
         # Only its own fields, and not those of the structs inside it.
         for offset, field in re.findall(r"(\d+) \|   (\S.*)", fields):
-            yield f"{name} at {offset}: {re.sub(r' [(]unnamed .*[)]', '', field)}"
+            yield f"{name} at {offset}: {re.sub(r'::[(]unnamed .*[)]', '', field)}"
         yield f"{name}: {size}"
 
 

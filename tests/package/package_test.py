@@ -79,7 +79,8 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
 def test_each_header_is_clean_alone(sh, prefix, compiler):
     for header in (prefix / "include/tenon").glob("*.h"):
         sh(
-            f"echo '#include <tenon/{header.name}>' | {compiler} {STRICT} -I{prefix}/include -fsyntax-only -"
+            f"echo '#include <tenon/{header.name}>' | "
+            f"{compiler} {STRICT} -I{prefix}/include -fsyntax-only -"
         )
 
 
@@ -90,11 +91,13 @@ def test_digits_with_pkg_config(sh):
 
 def test_digits_with_cmake_both_shared_and_static(sh, tmp_path):
     targets = "".join(
-        f"add_executable({kind} {DIGITS})\ntarget_link_libraries({kind} tenon::{kind} {PNG.partition(' ')[2]} m pthread)\n"
+        f"add_executable({kind} {DIGITS})\n"
+        f"target_link_libraries({kind} tenon::{kind} {PNG.partition(' ')[2]} m pthread)\n"
         for kind in ("tenon", "static")
     )
     (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.18)\nproject(digits C)\nfind_package(tenon 0.1 REQUIRED)\n"
+        "cmake_minimum_required(VERSION 3.18)\nproject(digits C)\n"
+        "find_package(tenon 0.1 REQUIRED)\n"
         f"include_directories(. {LIBRARIES}/include)\n{targets}"
     )
     sh("cmake -B build && cmake --build build")
@@ -118,7 +121,8 @@ def test_digits_from_a_bazel_workspace(sh, tmp_path):
     )
     # The kernels have been built once already, and would take minutes.
     sh(
-        f"CUDA_HOME=none {ROOT}/bazelw --batch --output_base={tmp_path}/.out build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits"
+        f"CUDA_HOME=none {ROOT}/bazelw --batch --output_base={tmp_path}/.out "
+        "build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits"
     )
     assert_reads_digits(sh, "bazel-bin/digits")
 
@@ -154,7 +158,8 @@ def test_a_static_host_needs_rdynamic_for_plugins(sh, tmp_path, prefix):
     )
     libraries = f"{prefix}/lib/libtenon.a -lstdc++ -lm -ldl -lrt -pthread"
     sh(
-        f"cc -I{prefix}/include -o closed host.c {libraries} && cc -rdynamic -I{prefix}/include -o open host.c {libraries}"
+        f"cc -I{prefix}/include -o closed host.c {libraries} && "
+        f"cc -rdynamic -I{prefix}/include -o open host.c {libraries}"
     )
     assert "-rdynamic" in sh("CUDA_VISIBLE_DEVICES= ./closed", status=1)
     assert "bias_gelu(x, bias; scale=1) -> y" in sh("CUDA_VISIBLE_DEVICES= ./open")

@@ -96,8 +96,12 @@ class Cycles : public DeviceTest {
     for (int t = 1; t <= kNeighbours; t++) {
       neighbours.emplace_back([&, t] {
         for (int round = 0; !done && !HasFailure(); round++) {
-          Serve(t, round,
-                t <= traced && round % 10 == 0 ? TENON_PROFILE_KERNELS : TENON_PROFILE_OFF);
+          const bool is_traced = t <= traced && round % 10 == 0;
+          const auto serve = [&] {
+            Serve(t, round, is_traced ? TENON_PROFILE_KERNELS : TENON_PROFILE_OFF);
+          };
+          // Some servers have a thread for each connection, and its exit runs CUPTI's code.
+          t % 2 ? std::thread(serve).join() : serve();
         }
       });
     }

@@ -68,7 +68,7 @@ TEST_P(Export, TheTableShowsNoControlCharacters) {
 TEST_P(Export, AFullDiskIsReported) {
   const Trace trace = Profile({});
   FILE *full = fopen("/dev/full", "w");
-  ASSERT_NE(full, nullptr);
+  if (!full) FAIL() << "cannot open /dev/full";
   EXPECT_FAILS(tenon_trace_write(trace.get(), TENON_TRACE_CHROME, full), TENON_BAD_FILE,
                "No space");
   EXPECT_INVALID(tenon_trace_write(nullptr, TENON_TRACE_TABLE, full), "trace is NULL");

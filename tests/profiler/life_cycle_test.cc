@@ -45,6 +45,7 @@ class LifeCycle : public FakeGpuTest {
     const Tensor weights = Allocate(Begin(), 1);
     const Graph shared = CaptureTouch(Begin(), &weights);
     std::vector<std::thread> threads;
+    threads.reserve(8);
     for (int t = 0; t < 8; t++) {
       threads.emplace_back([&, t] {
         for (int round = 0; round < 60; round++) {
@@ -73,6 +74,31 @@ class LifeCycle : public FakeGpuTest {
     EXPECT_EQ(fake_cupti_state()->attaches, fake_cupti_state()->finalizations);
   }
 };
+
+TEST_F(LifeCycle, TeardownWaitsForAThreadThatIsExiting) {
+  struct Exit {
+    std::promise<void> begun, may_end;
+  } exit;
+  pthread_key_t like_cuptis;
+  const auto destructor = [](void *value) {
+    static_cast<Exit *>(value)->begun.set_value();
+    static_cast<Exit *>(value)->may_end.get_future().wait();
+  };
+  ASSERT_EQ(pthread_key_create(&like_cuptis, destructor), 0);
+  Request traced = Traced();
+  std::thread neighbour([&] {
+    const Request request = Begin();
+    Touch(request, Allocate(request, 8));
+    pthread_setspecific(like_cuptis, &exit);
+  });
+  exit.begun.get_future().wait();
+  traced.reset();
+  EXPECT_TRUE(fake_cupti_is_attached());
+  exit.may_end.set_value();
+  neighbour.join();
+  AwaitTeardown();
+  pthread_key_delete(like_cuptis);
+}
 
 TEST_F(LifeCycle, TheLastTraceTearsDownAndTheNextAttachesAgain) {
   for (int cycle = 1; cycle <= 3; cycle++) {

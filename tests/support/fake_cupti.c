@@ -46,7 +46,8 @@ void fake_announce_launch(void) {
 
 void fake_record_work(const fake_work *work, fake_mark end) {
   if (!own_launch || !state.enabled) return;
-  if (++nodes && state.drop_one_in && nodes % state.drop_one_in == 0) return;
+  nodes++;
+  if (state.drop_one_in && nodes % state.drop_one_in == 0) return;
   const tenon_event_kind kind = work->is_kernel ? TENON_EVENT_KERNEL
                                 : work->fills   ? TENON_EVENT_FILL
                                                 : TENON_EVENT_COPY;

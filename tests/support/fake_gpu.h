@@ -77,8 +77,8 @@ typedef struct fake_cupti {
 fake_cupti *fake_cupti_state(void);
 bool fake_cupti_is_attached(void);
 
-// Makes the call `skipped` calls from now fail with `status`, and if `forever` all after it.
-// Host allocations count as calls. TENON_OK switches failures off.
+// Makes the call `skipped` calls from now fail with `status`, and if `forever` all after it that
+// do not free or wait. Host allocations count as calls. TENON_OK switches failures off.
 void fake_fail(int64_t skipped, tenon_status status, bool forever);
 
 #ifdef __cplusplus

@@ -45,8 +45,18 @@ tenon_status fake_begin_call(const char *name) {
   return fake_fail_if_due(name);
 }
 
+// Giving back needs nothing that could have run out, and so a lasting failure spares it.
+static bool gives_back(const char *name) {
+  static const char *const words[] = {"destroy", "free",    "unmap",     "unreserve",
+                                      "wait",    "is_idle", "has_passed"};
+  for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+    if (strstr(name, words[i])) return true;
+  }
+  return false;
+}
+
 tenon_status fake_fail_if_due(const char *name) {
-  if (!failure_is_due()) return TENON_OK;
+  if (!failure_is_due() || (failure.forever && gives_back(name))) return TENON_OK;
   lost |= failure.status == TENON_DEVICE_LOST;
   return TENON_FAIL(failure.status, "%s failed on command", name);
 }

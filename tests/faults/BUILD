@@ -1,0 +1,38 @@
+load("//tests:test.bzl", "tenon_test")
+load("//third_party:rules.bzl", "tenon_library")
+
+package(default_testonly = True)
+
+tenon_test(
+    name = "every_failure_test",
+    on_gpu_host = False,
+    deps = [
+        "//ops",
+        "//tests/support:fake_harness",
+    ],
+)
+
+[
+    tenon_test(
+        name = name,
+        deps = [
+            "//tests/support:harness",
+            "//third_party:dlpack",
+        ],
+    )
+    for name in [
+        "budget_test",
+        "misuse_test",
+    ]
+]
+
+# The script `fuzz` builds these with clang. Here they are checked and linted.
+tenon_library(
+    name = "fuzz_targets",
+    srcs = glob(["fuzz_*.c"]),
+    deps = [
+        "//alloc",
+        "//examples/server:protocol",
+        "//profiler",
+    ],
+)
