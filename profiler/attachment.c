@@ -161,17 +161,19 @@ static void wind_down(const tn_cupti_client *client) {
   if (janitor.process_is_exiting) return;
   tn_saved_message message;
   tn_save_message(&message);
-  if (cupti.objectors == 0) cupti.teardown_at = tn_now() + client->linger;
+  if (cupti.objectors == 0)
+    cupti.teardown_at = tn_now() + client->linger + tn_extra_linger(client->attaches);
   try_to_settle();
   if (cupti.due && !wake_janitor()) hurry();
   tn_restore_message(&message);
 }
 
-static tenon_status enable(const tn_cupti_client *client) {
+static tenon_status enable(tn_cupti_client *client) {
   TENON_TRY(close_gate_patiently());
   tenon_status status = client->tracer->subscribe();
   if (status == TENON_OK) {
     cupti.attaches += !cupti.tracer;
+    client->attaches += !cupti.tracer;
     cupti.tracer = client->tracer;
     cupti.driver = client->driver;
     tn_use_traced_executables(true);

@@ -18,6 +18,7 @@ static const char usage[] =
     "  --plugin FILE          also serve each of a plugin's ops as a model; may be repeated\n"
     "  --list-ops             print every op's schema, and exit\n"
     "  --no-profiling         refuse requests that ask to be profiled\n"
+    "  --cupti-linger MS      for which CUPTI stays attached after a trace (1000)\n"
     "  --workers N            requests that run at once (8)\n"
     "  --memory-budget MIB    device memory for one request (1024)\n"
     "  --max-connections N    (128)\n"
@@ -27,7 +28,7 @@ typedef struct settings {
   tenon_runtime_options runtime;
   const char *digits, *resnet, *plugins[MOST_MODELS];
   int plugin_count;
-  int64_t workers, budget_mib;
+  int64_t workers, budget_mib, linger_ms;
   bool lists_ops;
 } settings;
 
@@ -51,6 +52,7 @@ static void parse_flags(int argc, char **argv, settings *s, http_server *http) {
                                         {"plugin", 1, NULL, 'g'},
                                         {"list-ops", 0, NULL, 'l'},
                                         {"no-profiling", 0, NULL, 'n'},
+                                        {"cupti-linger", 1, NULL, 't'},
                                         {"workers", 1, NULL, 'w'},
                                         {"memory-budget", 1, NULL, 'm'},
                                         {"max-connections", 1, NULL, 'x'},
@@ -72,6 +74,7 @@ static void parse_flags(int argc, char **argv, settings *s, http_server *http) {
         break;
       case 'l': s->lists_ops = true; break;
       case 'n': http->service->forbids_profiling = true; break;
+      case 't': read_count(name, 0, UINT32_MAX, &s->linger_ms); break;
       case 'w': read_count(name, 1, 1024, &s->workers); break;
       case 'm': read_count(name, 1, 1 << 20, &s->budget_mib); break;
       case 'x': read_count(name, 1, 10000, &http->most_connections); break;
@@ -144,8 +147,10 @@ int main(int argc, char **argv) {
                       .idle_seconds = 15};
   settings given = {.runtime = {.struct_size = sizeof given.runtime, .log = print_log},
                     .workers = 8,
-                    .budget_mib = 1024};
+                    .budget_mib = 1024,
+                    .linger_ms = 1000};
   parse_flags(argc, argv, &given, &http);
+  given.runtime.cupti_linger_ms = (uint32_t)given.linger_ms;
   s.memory_budget = (size_t)given.budget_mib << 20;
   sem_init(&s.workers, 0, (unsigned)given.workers);
 

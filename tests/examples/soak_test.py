@@ -83,6 +83,8 @@ def act(server, known, seed):
 
 def levels(server):
     process = Path(f"/proc/{server.process.pid}")
+    while server.metrics()["tenon_cupti_attached"]:
+        time.sleep(0.1)
     time.sleep(0.3)  # For the last connections' threads to end.
     return {
         **server.metrics(),
@@ -125,4 +127,6 @@ def test_answers_stay_right_and_resources_level(device):
         assert seen[-1][name] <= seen[1][name] + allowed, name
     # Beside those that are open, the pool keeps up to 16 requests that ended with work in flight.
     assert seen[-1]["tenon_blas_handles"] <= seen[-1]["tenon_streams"] <= graphs + WORKERS + 16
-    assert seen[-1]["tenon_cupti_attached"] == 0
+    if device == "cuda":
+        free = "tenon_memory_free_bytes"
+        assert seen[-1][free] >= seen[1][free] - 64 * MIB

@@ -135,6 +135,14 @@ TEST_F(LifeCycle, LingeringSkipsTheReattachAndEndsWithTheRuntime) {
   EXPECT_EQ(fake_cupti_state()->finalizations, 1);
 }
 
+TEST_F(LifeCycle, TeardownsBecomeRarerBecauseEachLeaks) {
+  for (int i = 0; i < 1024; i++) Traced();
+  EXPECT_EQ(fake_cupti_state()->finalizations, 1024);
+  for (int i = 0; i < 1024; i++) Traced();
+  AwaitTeardown();
+  EXPECT_LT(fake_cupti_state()->finalizations, 1024 + 64);
+}
+
 TEST_F(LifeCycle, AnIdleProcessIsTornDownButNeverInsideALaterTrace) {
   Linger(5);
   Traced();
