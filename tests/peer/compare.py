@@ -11,6 +11,8 @@ SLACK = 2
 # For float64 there is nothing finer here to judge by, and PyTorch's own CTC gradient is off by
 # about 1e-11. tests/ops holds float64 to long double references.
 FLOAT64_TOLERANCE = 1e-10
+# A peer that is off by this share of the largest value is broken, and would let any result pass.
+BROKEN_PEER = 0.1
 
 
 def widen(value):
@@ -32,6 +34,9 @@ def assert_as_accurate(ours, theirs, exact, what, noise):
         allowed = FLOAT64_TOLERANCE * scale.clamp(min=1)
     else:
         their_error = (theirs - exact)[finite].abs().max()
+        assert their_error <= BROKEN_PEER * scale.clamp(min=1), (
+            f"{what}: PyTorch's own error is {their_error:.3g}, so it is no yardstick"
+        )
         allowed = 2 * their_error + SLACK * torch.finfo(ours.dtype).eps * scale + noise
     assert error <= allowed, f"{what}: error {error:.3g}, allowed {allowed:.3g}"
 
@@ -95,12 +100,9 @@ def check_batch_norm(x, mean, var, weight=None, bias=None, training=False, **att
     def peer(x, grad_y, mean, var, weight, bias):
         running = [p if p is None else p.clone() for p in (mean, var)]
         ones = x.new_ones(x.shape[1], dtype=torch.promote_types(x.dtype, torch.float32))
-        given = [
-            x.contiguous(),
-            ones if weight is None else weight,
-            0 * ones if bias is None else bias,
-        ]
-        leaves = [leaf.detach().requires_grad_() for leaf in given]
+        given = [x, ones if weight is None else weight, 0 * ones if bias is None else bias]
+        # On the CPU, PyTorch's backward reads a strided weight as if it were contiguous.
+        leaves = [leaf.detach().contiguous().requires_grad_() for leaf in given]
         y = functional.batch_norm(leaves[0], *running, *leaves[1:], training, **attributes)
         grads = torch.autograd.grad(y, leaves, grad_y.contiguous(), materialize_grads=True)
         return [y.detach(), *grads, *(p for p in running if p is not None)]
