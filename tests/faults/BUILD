@@ -12,6 +12,16 @@ tenon_test(
     ],
 )
 
+tenon_test(
+    name = "kernel_failure_test",
+    on_gpu_host = False,
+    deps = [
+        "//ops",
+        "//tests/support:fake_harness",
+        "//tests/support:fake_launches",
+    ],
+)
+
 [
     tenon_test(
         name = name,

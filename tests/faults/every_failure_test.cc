@@ -95,7 +95,7 @@ class Life {
                   level == TENON_PROFILE_KERNELS ? TENON_TRACE_CHROME : TENON_TRACE_TABLE);
   }
 
-  // The built-in ops' CUDA kernels need a real GPU, where budget_test.cc fails their allocations.
+  // On the CPU. kernel_failure_test.cc fails their CUDA halves.
   tenon_status RunEveryOp() {
     const std::vector<float> values(16, -1);
     const int64_t ones[] = {1, 1, 1, 1};

@@ -21,6 +21,7 @@ tenon_library(
 cc_library(
     name = "checks",
     hdrs = [
+        "attribute.h",
         "checks.h",
         "handles.h",
     ],
@@ -49,15 +50,32 @@ tenon_library(
         "fake_graphs.c",
         "fake_memory.c",
         "fake_runtime.c",
-        "fake_state.h",
         "fake_streams.c",
     ],
-    hdrs = ["fake_gpu.h"],
+    hdrs = [
+        "fake_gpu.h",
+        "fake_state.h",
+    ],
     deps = [
         "//alloc",
         "//profiler",
         "//runtime",
     ],
+)
+
+tenon_library(
+    name = "fake_launches",
+    srcs = ["fake_launches.c"],
+    hdrs = ["fake_launches.h"],
+    linkopts = ["-Wl,--wrap=" + function for function in [
+        "__cudaRegisterFunction",
+        "cudaFuncGetAttributes",
+        "cudaFuncSetAttribute",
+        "cudaLaunchKernelExC",
+        "tenon_call_read",
+    ]],
+    deps = [":fake_gpu"],
+    alwayslink = True,
 )
 
 cc_library(

@@ -23,13 +23,14 @@ typedef struct fake_config {
   bool has_pages;
   // A stream finishes its work once it has been polled this often in a row. 0 for never.
   int patience;
+  const tenon_op *copy_op;  // The runtime's own. NULL for fake_copy_op.
 } fake_config;
 
 typedef struct fake_counts {
   int streams, events, blas_contexts, allocations, pages, address_ranges, host_allocations;
   int graphs, executables;
   size_t memory_used;
-  int64_t calls, waits;
+  int64_t calls, waits, failed_launches;
 } fake_counts;
 
 // Forgets everything. No runtime may exist.

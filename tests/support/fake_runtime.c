@@ -146,6 +146,8 @@ static tenon_status count_devices(int *count) {
 static tenon_status describe(int device, tenon_device_info *info) {
   snprintf(info->name, sizeof info->name, "Fake GPU %d", device);
   info->compute_capability = 90;
+  info->multiprocessors = 132;
+  info->l2_cache_bytes = 50 << 20;
   info->total_memory = fake_settings.memory;
   return TENON_OK;
 }
@@ -238,11 +240,12 @@ const tenon_op fake_copy_op = {.struct_size = sizeof(tenon_op),
 
 tenon_status fake_runtime_create(const tenon_runtime_options *options, tenon_runtime **out) {
   static const tenon_op *const ops[] = {&fake_touch_op, &fake_gemm_op, NULL};
-  static const tn_wiring wiring = {.gpu_driver = &driver,
-                                   .allocator = &tn_caching_allocator,
-                                   .profiler = &tn_request_profiler,
-                                   .tracer = &fake_tracer,
-                                   .ops = ops,
-                                   .copy_op = &fake_copy_op};
+  const tn_wiring wiring = {
+      .gpu_driver = &driver,
+      .allocator = &tn_caching_allocator,
+      .profiler = &tn_request_profiler,
+      .tracer = &fake_tracer,
+      .ops = ops,
+      .copy_op = fake_settings.copy_op ? fake_settings.copy_op : &fake_copy_op};
   return tn_runtime_create(&wiring, options, out);
 }

@@ -47,27 +47,6 @@ Array::Array(tenon_dtype dtype, Shape shape, std::vector<double> values)
 Array::Array(tenon_dtype dtype, Shape shape, double value)
     : dtype(dtype), shape(std::move(shape)), values(Count(this->shape), shim_round(dtype, value)) {}
 
-Attribute::Attribute(const char *name, bool flag) : tenon_named_value{name, TENON_ATTR_BOOL, {}} {
-  as.flag = flag;
-}
-Attribute::Attribute(const char *name, int64_t integer)
-    : tenon_named_value{name, TENON_ATTR_INT, {}} {
-  as.integer = integer;
-}
-Attribute::Attribute(const char *name, double real)
-    : tenon_named_value{name, TENON_ATTR_FLOAT, {}} {
-  as.real = real;
-}
-Attribute::Attribute(const char *name, const char *choice)
-    : tenon_named_value{name, TENON_ATTR_CHOICE, {}} {
-  as.choice = choice;
-}
-Attribute::Attribute(const char *name, int64_t first, int64_t second)
-    : tenon_named_value{name, TENON_ATTR_PAIR, {}} {
-  as.pair[0] = first;
-  as.pair[1] = second;
-}
-
 std::vector<tenon_dtype> AllTypes() {
   std::vector<tenon_dtype> types;
   for (int dtype = TENON_BOOL; dtype <= TENON_FLOAT64; dtype++) types.push_back(tenon_dtype(dtype));

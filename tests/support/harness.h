@@ -6,6 +6,7 @@
 #include <optional>
 #include <random>
 
+#include "tests/support/attribute.h"
 #include "tests/support/checks.h"
 #include "tests/support/guarded.h"
 #include "tests/support/handles.h"
@@ -22,15 +23,6 @@ struct Array {
   tenon_dtype dtype;
   Shape shape;
   std::vector<double> values;
-};
-
-struct Attribute : tenon_named_value {
-  Attribute(const char *name, bool flag);
-  Attribute(const char *name, int integer) : Attribute(name, int64_t{integer}) {}
-  Attribute(const char *name, int64_t integer);
-  Attribute(const char *name, double real);
-  Attribute(const char *name, const char *choice);
-  Attribute(const char *name, int64_t first, int64_t second);
 };
 
 struct Call {

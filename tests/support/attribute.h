@@ -1,0 +1,28 @@
+// An op's attribute, typed by the value that it is given.
+#ifndef TESTS_SUPPORT_ATTRIBUTE_H_
+#define TESTS_SUPPORT_ATTRIBUTE_H_
+
+#include "tenon/op.h"
+
+struct Attribute : tenon_named_value {
+  Attribute(const char *name, bool flag) : tenon_named_value{name, TENON_ATTR_BOOL, {}} {
+    as.flag = flag;
+  }
+  Attribute(const char *name, int integer) : Attribute(name, int64_t{integer}) {}
+  Attribute(const char *name, int64_t integer) : tenon_named_value{name, TENON_ATTR_INT, {}} {
+    as.integer = integer;
+  }
+  Attribute(const char *name, double real) : tenon_named_value{name, TENON_ATTR_FLOAT, {}} {
+    as.real = real;
+  }
+  Attribute(const char *name, const char *choice) : tenon_named_value{name, TENON_ATTR_CHOICE, {}} {
+    as.choice = choice;
+  }
+  Attribute(const char *name, int64_t first, int64_t second)
+      : tenon_named_value{name, TENON_ATTR_PAIR, {}} {
+    as.pair[0] = first;
+    as.pair[1] = second;
+  }
+};
+
+#endif  // TESTS_SUPPORT_ATTRIBUTE_H_

@@ -1,0 +1,112 @@
+#include "tests/support/fake_launches.h"
+
+#include <stdlib.h>
+
+#include "tests/support/fake_state.h"
+
+// The linker's names for a function's stand-in, and for the function itself.
+#define STAND_IN(function) __asm__("__wrap_" #function)
+#define ORIGINAL(function) __asm__("__real_" #function)
+
+enum { MOST_KERNELS = 1024, DEFAULT_SHARED_BYTES = 48 << 10 };
+
+typedef struct kernel {
+  fake_kernel listed;
+  const void *function;
+  size_t most_shared_bytes;
+} kernel;
+
+static kernel kernels[MOST_KERNELS];
+static int kernel_count;
+static uint8_t read_filler;
+
+const fake_kernel *fake_kernel_at(int index) {
+  return index < kernel_count ? &kernels[index].listed : NULL;
+}
+
+void fake_set_read_filler(uint8_t filler) { read_filler = filler; }
+
+tenon_status real_read(tenon_call *call, const void *data, size_t bytes, void *out)
+    ORIGINAL(tenon_call_read);
+tenon_status fake_read(tenon_call *call, const void *data, size_t bytes, void *out)
+    STAND_IN(tenon_call_read);
+
+tenon_status fake_read(tenon_call *call, const void *data, size_t bytes, void *out) {
+  const int64_t length = 1;
+  TENON_TRY(real_read(call, data, bytes, out));
+  if (bytes < sizeof length) return TENON_OK;
+  memset(out, read_filler, bytes);
+  memcpy(out, &length, sizeof length);
+  return TENON_OK;
+}
+
+#if TN_HAS_CUDA
+#include <cuda_runtime_api.h>
+
+// Only the leading parameters, which are all that is needed.
+void fake_register(const void *file, const void *function, const char *name)
+    STAND_IN(__cudaRegisterFunction);
+cudaError_t fake_get_attributes(struct cudaFuncAttributes *out) STAND_IN(cudaFuncGetAttributes);
+cudaError_t fake_set_attribute(const void *function, enum cudaFuncAttribute attribute, int value)
+    STAND_IN(cudaFuncSetAttribute);
+cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function)
+    STAND_IN(cudaLaunchKernelExC);
+
+void fake_register(const void *file, const void *function, const char *name) {
+  if (kernel_count == MOST_KERNELS) abort();
+  kernels[kernel_count++] = (kernel){{file, name, false}, function, DEFAULT_SHARED_BYTES};
+}
+
+static kernel *find(const void *function) {
+  for (int i = 0; i < kernel_count; i++) {
+    if (kernels[i].function == function) return &kernels[i];
+  }
+  abort();
+}
+
+static cudaError_t begin_call(const char *name) {
+  switch (fake_begin_call(name)) {
+    case TENON_OK: return cudaSuccess;
+    case TENON_OUT_OF_MEMORY: return cudaErrorMemoryAllocation;
+    case TENON_DEVICE_LOST: return cudaErrorLaunchFailure;
+    default: return cudaErrorLaunchOutOfResources;
+  }
+}
+
+cudaError_t fake_get_attributes(struct cudaFuncAttributes *out) {
+  FAKE_LOCKED();
+  *out = (struct cudaFuncAttributes){.sharedSizeBytes = 1};  // As for a kernel built for Hopper.
+  return begin_call(__func__);
+}
+
+cudaError_t fake_set_attribute(const void *function, enum cudaFuncAttribute attribute, int value) {
+  FAKE_LOCKED();
+  const cudaError_t error = begin_call(__func__);
+  if (error == cudaSuccess && attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
+    find(function)->most_shared_bytes = (size_t)value;
+  }
+  return error;
+}
+
+static bool is_within(dim3 size, dim3 most) {
+  return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;
+}
+
+cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function) {
+  fake_announce_launch();
+  FAKE_LOCKED();
+  const cudaError_t error = begin_call(__func__);
+  fake_live.failed_launches += error != cudaSuccess;
+  if (error != cudaSuccess) return error;
+  kernel *launched = find(function);
+  const dim3 block = config->blockDim;
+  if (!is_within(config->gridDim, (dim3){INT32_MAX, UINT16_MAX, UINT16_MAX}) ||
+      !is_within(block, (dim3){1024, 1024, 64}) || block.x * block.y * block.z > 1024 ||
+      config->dynamicSmemBytes > launched->most_shared_bytes) {
+    fake_violate("a launch was outside CUDA's limits");
+  }
+  launched->listed.launched = true;
+  fake_queue(config->stream, (fake_work){.is_kernel = true});
+  return cudaSuccess;
+}
+#endif

@@ -1,0 +1,30 @@
+// Lets the built-in ops' CUDA host code run on the fake GPU. The linker sends their calls into
+// cudart here, where they are checked, counted and failed on command. No kernel runs.
+#ifndef TESTS_SUPPORT_FAKE_LAUNCHES_H_
+#define TESTS_SUPPORT_FAKE_LAUNCHES_H_
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct fake_kernel {
+  const void *file;  // The same for all the kernels of one .cu file.
+  const char *mangled_name;
+  bool launched;
+} fake_kernel;
+
+// Lists every kernel in the program. Returns NULL past the last, and so at once without the
+// toolkit.
+const fake_kernel *fake_kernel_at(int index);
+
+// What tenon_call_read then finds: a length of 1, followed by `filler` in every byte.
+void fake_set_read_filler(uint8_t filler);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // TESTS_SUPPORT_FAKE_LAUNCHES_H_
