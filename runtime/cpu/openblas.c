@@ -5,16 +5,14 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
-#include <semaphore.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "runtime/cpu/openblas_buffers.h"
 #include "runtime/library.h"
 
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };  // CBLAS's values.
-
-// OpenBLAS has a fixed stock of buffers, 50 at the least, and ends the process when it runs out.
-enum { MOST_CONCURRENT_CALLS = 48 };
 
 static struct {
   void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha,
@@ -24,34 +22,54 @@ static struct {
 
 static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool loaded;
-static sem_t free_slots;
 
-// OpenBLAS starts a thread pool as it loads. The embedder asked for none, so it is stopped again.
-static void stop_thread_pool(void *library) {
+static tenon_status open_library(const char *file, void **library) {
+  static const char *const names[] = {"cblas_sgemm", "openblas_set_num_threads", NULL};
+  return tn_load_library((const char *[]){file, NULL}, names, &openblas, library);
+}
+
+// Returns whether it did, and then `before` has the processors to go back to.
+static bool keep_to_this_processor(cpu_set_t *before) {
+  const int processor = sched_getcpu();
+  if (processor < 0 || sched_getaffinity(0, sizeof *before, before) != 0) return false;
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(processor, &only);
+  return sched_setaffinity(0, sizeof only, &only) == 0;
+}
+
+// As it loads, OpenBLAS starts a thread for each other processor that the caller may run on, and
+// ends the process if it cannot. A build that starts them regardless has them stopped again.
+static tenon_status open_without_threads(const char *file) {
+  cpu_set_t processors;
+  void *library;
+  const bool confined = keep_to_this_processor(&processors);
+  const tenon_status status = open_library(file, &library);
+  if (confined) (void)sched_setaffinity(0, sizeof processors, &processors);
+  TENON_TRY(status);
   openblas.set_num_threads(1);
   int (*shut_down)(void) = (int (*)(void))dlsym(library, "blas_thread_shutdown_");
   if (shut_down) shut_down();
+  return TENON_OK;
 }
 
+// A copy that the host loaded, or gave a thread count, keeps the threads that it has.
 static tenon_status load_from(const char *file) {
-  static const char *const names[] = {"cblas_sgemm", "openblas_set_num_threads", NULL};
-  // A copy that the host loaded, or gave a thread count, keeps the threads that it has.
   const bool is_hosts = dlopen(file, RTLD_NOW | RTLD_NOLOAD) || getenv("OPENBLAS_NUM_THREADS");
-  void *library;
-  TENON_TRY(tn_load_library((const char *[]){file, NULL}, names, &openblas, &library));
-  if (!is_hosts) stop_thread_pool(library);
-  sem_init(&free_slots, 0, MOST_CONCURRENT_CALLS);
+  return is_hosts ? open_library(file, NULL) : open_without_threads(file);
+}
+
+static tenon_status load_either(void) {
+  TENON_TRY(tn_require_openblas_room(2));  // For its code, and a buffer that it may map at once.
+  if (load_from(TN_PINNED_OPENBLAS) != TENON_OK) TENON_TRY(load_from("libopenblas.so.0"));
   atomic_store(&loaded, true);
   return TENON_OK;
 }
 
 static tenon_status load(void) {
   if (atomic_load(&loaded)) return TENON_OK;
-  tenon_status status = TENON_OK;
   pthread_mutex_lock(&load_lock);
-  if (!atomic_load(&loaded) && load_from(TN_PINNED_OPENBLAS) != TENON_OK) {
-    status = load_from("libopenblas.so.0");
-  }
+  const tenon_status status = atomic_load(&loaded) ? TENON_OK : load_either();
   pthread_mutex_unlock(&load_lock);
   return tn_in_context("the CPU needs OpenBLAS", status);
 }
@@ -97,7 +115,7 @@ static void multiply_matrix(const tenon_gemm *g) {
 static tenon_status gemm(void *handle, const tenon_gemm *batched) {
   (void)handle;
   TENON_TRY(load());
-  while (sem_wait(&free_slots) != 0) continue;  // Interrupted by a signal.
+  TENON_TRY(tn_begin_openblas_call());
   for (int64_t i = 0; i < batched->batch; i++) {
     tenon_gemm one = *batched;
     one.a.data = (float *)one.a.data + i * one.a.batch_stride;
@@ -105,7 +123,7 @@ static tenon_status gemm(void *handle, const tenon_gemm *batched) {
     one.c.data = (float *)one.c.data + i * one.c.batch_stride;
     multiply_matrix(&one);
   }
-  sem_post(&free_slots);
+  tn_end_openblas_call();
   return TENON_OK;
 }
 
