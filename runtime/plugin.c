@@ -1,10 +1,51 @@
 #include "tenon/plugin.h"
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "runtime/runtime.h"
+
+static bool read_at(int file, uint64_t offset, void *to, size_t bytes) {
+  return pread(file, to, bytes, (off_t)offset) == (ssize_t)bytes;
+}
+
+// dlopen would hang on a pipe, and the process dies when it touches a mapping past a file's end.
+// What is no 64-bit ELF file at all is left for dlopen to describe.
+static tenon_status check_whole(int file) {
+  struct stat about;
+  if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode)) {
+    return TENON_FAIL(TENON_BAD_FILE, "not a regular file");
+  }
+  const uint64_t size = (uint64_t)about.st_size;
+  Elf64_Ehdr header;
+  if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+      header.e_ident[EI_CLASS] != ELFCLASS64) {
+    return TENON_OK;
+  }
+  for (size_t i = 0; i < header.e_phnum; i++) {
+    Elf64_Phdr segment;
+    if (!read_at(file, header.e_phoff + i * sizeof segment, &segment, sizeof segment) ||
+        segment.p_filesz > size || segment.p_offset > size - segment.p_filesz) {
+      return TENON_FAIL(TENON_BAD_FILE,
+                        "the file is truncated: it ends at byte %lld, before its code does",
+                        (long long)size);
+    }
+  }
+  return TENON_OK;
+}
+
+static tenon_status check_file(const char *path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return TENON_FAIL(TENON_BAD_FILE, "cannot open: %m");
+  const tenon_status status = check_whole(file);
+  close(file);
+  return status;
+}
 
 static tenon_status adopt(tenon_runtime *runtime, const tenon_plugin *plugin) {
   if (!plugin) return TENON_FAIL(TENON_BAD_FILE, "not a Tenon plugin: it has no TENON_PLUGIN");
@@ -28,6 +69,7 @@ tenon_status tenon_plugin_load(tenon_runtime *runtime, const char *path) {
   // Given a bare name, dlopen would search the system's libraries.
   char full_path[PATH_MAX];
   if (!realpath(path, full_path)) return TENON_FAIL(TENON_NOT_FOUND, "%s: cannot open: %m", path);
+  TENON_TRY(tn_in_context(path, check_file(full_path)));
   void *library = dlopen(full_path, RTLD_NOW | RTLD_LOCAL);
   if (!library) return TENON_FAIL(TENON_BAD_FILE, "cannot load %s", dlerror());
   const tenon_status status = adopt(runtime, dlsym(library, "tenon_plugin_entry"));

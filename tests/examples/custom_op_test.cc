@@ -1,4 +1,7 @@
 // Loads examples/custom_op, and plugins that are wrong.
+#include <sys/stat.h>
+
+#include <filesystem>
 #include <thread>
 
 #include "tests/support/harness.h"
@@ -98,6 +101,24 @@ TEST_F(Plugins, ABadOneIsNamedAndLeavesTheRegistryAsItWas) {
   EXPECT_FAILS(tenon_plugin_load(runtime_, "examples/digits/data/line.png"), TENON_BAD_FILE,
                "cannot load");
   EXPECT_EQ(Schemas(), before);
+}
+
+TEST_F(Plugins, OneThatIsCutShortOrIsNoFileIsRefused) {
+  namespace fs = std::filesystem;
+  const std::string path = testing::TempDir() + "/damaged" + std::to_string(getpid()) + ".so";
+  fs::copy_file(kPlugin, path);
+  fs::permissions(path, fs::perms::owner_all);
+  for (const size_t size : {9000, 5000, 1000, 100}) {
+    fs::resize_file(path, size);
+    EXPECT_FAILS(tenon_plugin_load(runtime_, path.c_str()), TENON_BAD_FILE, path, "truncated");
+  }
+  fs::resize_file(path, 0);
+  EXPECT_FAILS(tenon_plugin_load(runtime_, path.c_str()), TENON_BAD_FILE, "cannot load", "damaged");
+  fs::remove(path);
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_FAILS(tenon_plugin_load(runtime_, path.c_str()), TENON_BAD_FILE, "not a regular file");
+  fs::remove(path);
+  EXPECT_FAILS(tenon_plugin_load(runtime_, "examples"), TENON_BAD_FILE, "not a regular file");
 }
 
 TEST_F(Plugins, AMissingKernelIsNamed) {
