@@ -122,9 +122,9 @@ typedef struct invocation {
 static void invoke(tn_capture *capture, const invocation *user) {
   tenon_request *lane = capture->lane;
   lane->capture = capture;
-  lane->open = true;
+  lane->state = TN_REQUEST_OPEN;
   note_outcome(capture, user->function(user->context, lane, user->inputs, user->outputs));
-  lane->open = false;
+  lane->state = TN_REQUEST_ENDED;
   lane->capture = NULL;
 }
 
@@ -151,7 +151,9 @@ tenon_status tn_capture_record(tn_capture *capture, tenon_request *request,
                                const tenon_tensor *inputs, tenon_tensor *outputs) {
   const invocation user = {function, context, inputs, outputs};
   TENON_TRY(open_lane(capture, request));
+  request->state = TN_REQUEST_CAPTURING;
   (request->timeline ? invoke_in_stream_capture : invoke)(capture, &user);
+  request->state = TN_REQUEST_OPEN;
   if (capture->status != TENON_OK) tn_restore_message(&capture->message);
   return capture->status;
 }

@@ -59,7 +59,7 @@ static tenon_status begin(tenon_runtime *runtime, const tenon_request_options *o
     request->fault = &request->mailbox->fault;
   }
   tn_request_begin_arenas(request, options->memory_budget, !options->no_memory_caching);
-  request->open = true;
+  request->state = TN_REQUEST_OPEN;
   request->fault_ticket++;
   request->fill_count = 0;
   request->has_replayed_fault = false;
@@ -116,11 +116,12 @@ tenon_status tenon_request_wait(tenon_request *request) {
 }
 
 void tenon_request_end(tenon_request *request) {
-  if (!request || !request->open || request->is_lane || tn_is_forked_child) return;
+  if (!request || request->state != TN_REQUEST_OPEN || request->is_lane || tn_is_forked_child)
+    return;
   tenon_runtime *runtime = request->runtime;
   tn_recorder *recorder = request->recorder;
   request->recorder = NULL;
-  request->open = false;
+  request->state = TN_REQUEST_ENDED;
   if (request->timeline) tn_timeline_close(request->timeline);
   tn_request_end_arenas(request);
   tn_return_request(request);
@@ -156,8 +157,7 @@ tenon_status tenon_tensor_record_stream(tenon_runtime *runtime, const tenon_tens
   tn_device *found;
   TENON_TRY(tn_in_context(__func__, tn_runtime_find_device(runtime, device, &found)));
   if (!found->target.driver->streams) return TENON_OK;
-  // A request that begins and ends here leaves a timeline waiting for just the stream's work so
-  // far.
+  // A request that begins and ends here leaves a timeline that waits for just the work so far.
   const tenon_request_options options = {.device = device,
                                          .stream = stream ? stream : TN_LEGACY_STREAM};
   tenon_request *request;

@@ -10,6 +10,12 @@ typedef struct tn_mailbox {
   char reply[64];
 } tn_mailbox;
 
+typedef enum tn_request_state {
+  TN_REQUEST_ENDED,
+  TN_REQUEST_OPEN,
+  TN_REQUEST_CAPTURING,  // A graph's function is running, and must use its lane instead.
+} tn_request_state;
+
 struct tenon_request {
   tenon_runtime *runtime;
   tn_device *device;
@@ -25,7 +31,7 @@ struct tenon_request {
   bool is_lane;  // See runtime/capture.h.
   tenon_request *next_idle;
 
-  bool open;
+  tn_request_state state;
   void *stream;
   size_t budget;
   bool caching;
@@ -39,11 +45,17 @@ struct tenon_request {
   int step_depth;  // Counted only while one of those two watches.
 };
 
-// Refuses a request that is NULL, has ended, or is bound to another thread.
+// Refuses a request that is NULL, is not open, or is bound to another thread.
 static inline tenon_status tn_check_request(const char *function, const tenon_request *request) {
   TENON_REQUIRE(request, "%s: request is NULL", function);
   TENON_TRY(tn_check_process(function));
-  if (!request->open) return TENON_FAIL(TENON_INVALID_STATE, "%s: the request has ended", function);
+  if (request->state != TN_REQUEST_OPEN) {
+    return TENON_FAIL(TENON_INVALID_STATE, "%s: %s", function,
+                      request->state == TN_REQUEST_ENDED
+                          ? "the request has ended"
+                          : "this call would not be captured; make it on the request that the "
+                            "graph's function was given");
+  }
   if (request->stream == TN_PER_THREAD_STREAM &&
       !pthread_equal(request->timeline->opener, pthread_self())) {
     return TENON_FAIL(TENON_INVALID_STATE,

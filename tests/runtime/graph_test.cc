@@ -173,6 +173,20 @@ TEST_P(Graphs, AFailedCaptureLeavesTheRequestUsable) {
   EXPECT_TRUE(Close(Replayed(CaptureNetwork(), input), expected));
 }
 
+// Such calls would run once, and every replay would then give their first result.
+TEST_P(Graphs, RefuseCallsOnTheRequestThatCapturesThem) {
+  const Array input = Input();
+  Tensor x = Upload(input), y;
+  Graph graph;
+  const auto mistaken = [&](tenon_request *, const tenon_tensor *in, tenon_tensor *out) {
+    tenon_request_end(request_);
+    return Network()(request_, in, out);
+  };
+  EXPECT_FAILS(TryCapture(request_, &x, &y, mistaken, &graph), TENON_INVALID_STATE,
+               "the request that the graph's function was given");
+  EXPECT_TRUE(Close(Replayed(CaptureNetwork(), input), Plainly(input)));
+}
+
 TEST_P(Graphs, RefuseOtherShapesAndCounts) {
   const Graph graph = CaptureNetwork();
   Tensor x = Upload(Input()), narrow = Upload({TENON_FLOAT32, {40, 95}}), y;

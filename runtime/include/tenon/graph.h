@@ -15,7 +15,7 @@ typedef struct tenon_graph tenon_graph;
 
 // Makes its calls on `request`, which is the graph's own and is valid until it returns. `inputs`
 // are contiguous and on the device. It sets each of `outputs`, and the graph takes those over,
-// also after a failure.
+// also after a failure. Meanwhile the request that captures the graph refuses every call.
 //
 // Nothing can be read back inside it. A call that would wait (tenon_unique, tenon_request_wait),
 // allocate with the cache off or give a GPU ordinary host memory fails with TENON_INVALID_STATE,
