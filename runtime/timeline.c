@@ -62,16 +62,20 @@ static bool is_finished(tenon_status polled, const bool *finished) {
 
 // The handle by which this thread reaches the stream, or NULL.
 static void *reachable_stream(const tn_timeline *timeline, bool desperate) {
-  if (timeline->stream == TN_PER_THREAD_STREAM &&
-      !pthread_equal(timeline->opener, pthread_self())) {
-    return desperate ? TN_LEGACY_STREAM : NULL;
+  if (timeline->stream != TN_PER_THREAD_STREAM || pthread_equal(timeline->opener, pthread_self())) {
+    return timeline->stream;
   }
-  if (!timeline->stream || !timeline->stream_is_callers) return timeline->stream;
-  // A query or an event would break a capture that the caller has begun.
+  return desperate ? TN_LEGACY_STREAM : NULL;
+}
+
+// A query or an event would break a capture that the host has begun. Asking about the legacy stream
+// fails while any blocking stream is being captured.
+static bool is_in_hosts_capture(const tn_timeline *timeline, void *stream, bool if_unsure) {
+  if (!timeline->stream_is_callers) return false;
   bool capturing = false;
   const tenon_status asked =
-      TN_DRIVER_CALL(timeline->target, streams->is_capturing(timeline->stream, &capturing));
-  return asked == TENON_OK && capturing ? NULL : timeline->stream;
+      TN_DRIVER_CALL(timeline->target, streams->is_capturing(stream, &capturing));
+  return asked == TENON_OK ? capturing : if_unsure && asked != TENON_DEVICE_LOST;
 }
 
 static tenon_status record_event(tn_timeline *timeline, void *stream) {
@@ -96,6 +100,7 @@ static void poll(tn_timeline *timeline, bool desperate) {
   tn_saved_message message;  // A failed poll only means "not yet".
   tn_save_message(&message);
   void *stream = reachable_stream(timeline, desperate);
+  if (stream && is_in_hosts_capture(timeline, stream, true)) stream = NULL;
   if (!stream || !advance_if_idle(timeline, stream)) {
     bool passed = false;
     if (timeline->event_time &&
@@ -147,7 +152,7 @@ void tn_timeline_close(tn_timeline *timeline) {
   tn_save_message(&message);
   pthread_mutex_lock(&timeline->lock);
   void *stream = reachable_stream(timeline, true);
-  if (!stream) stream = TN_LEGACY_STREAM;
+  if (is_in_hosts_capture(timeline, stream, false)) stream = TN_LEGACY_STREAM;
   bool finished = advance_if_idle(timeline, stream);
   if (!finished && record_event(timeline, stream) != TENON_OK) {
     // Without an event there is no later way to tell.

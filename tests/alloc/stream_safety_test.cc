@@ -85,6 +85,18 @@ TEST_F(StreamSafety, TwoThreadsOnThePerThreadStreamShareNoBlockInUse) {
   }
 }
 
+TEST_F(StreamSafety, PollingLeavesTheLegacyStreamAloneWhileTheHostCaptures) {
+  const Request request = Begin(FAKE_LEGACY_STREAM), other = Begin();
+  void *block = Touch(request, Allocate(request, kMiB));
+  fake_capture_blocking_stream(true);
+  const Tensor meanwhile = Allocate(other, kMiB);
+  fake_capture_blocking_stream(false);
+  EXPECT_NE(meanwhile.data, block);
+  EXPECT_STREQ(fake_violation(), "");
+  fake_finish_all();
+  EXPECT_EQ(Allocate(other, kMiB).data, block);
+}
+
 TEST_F(StreamSafety, FreeingIsSafeOnAnyThreadAndAfterTheStreamIsGone) {
   void *stream = fake_create_stream();
   Request request = Begin(stream);

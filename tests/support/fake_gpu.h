@@ -16,6 +16,7 @@ extern "C" {
 #endif
 
 enum { FAKE_PAGE = 64 << 10 };
+#define FAKE_LEGACY_STREAM ((void *)1)
 #define FAKE_PER_THREAD_STREAM ((void *)2)
 
 typedef struct fake_config {
@@ -49,6 +50,8 @@ extern const tenon_op fake_copy_op;   // For contiguous tensors.
 // Streams of the test's own.
 void *fake_create_stream(void);
 void fake_destroy_stream(void *stream);
+// While the host captures a blocking stream, any use of the legacy stream ruins that capture.
+void fake_capture_blocking_stream(bool capturing);
 
 // Runs up to `steps` pieces of the stream's work, and first whatever those wait for.
 void fake_advance(void *stream, int steps);

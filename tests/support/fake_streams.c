@@ -26,6 +26,7 @@ struct fake_stream {
 static stream streams[MOST_STREAMS];
 static int stream_count, generation = 1;
 static stream *legacy;
+static bool blocking_stream_captures;
 
 static stream *new_stream(void) {
   if (stream_count == MOST_STREAMS) abort();
@@ -61,6 +62,7 @@ static stream *resolve(void *handle) {
     return own;
   }
   if (handle == TN_LEGACY_STREAM) {  // It follows the per-thread streams, which are blocking.
+    if (blocking_stream_captures) fake_violate("the legacy stream was used during a capture");
     for (stream *s = streams; s < streams + stream_count; s++) {
       if (s->per_thread && s->done < s->queued) append(legacy, (entry){.awaited = {s, s->queued}});
     }
@@ -193,6 +195,11 @@ void fake_destroy_stream(void *handle) {
   resolve(handle)->destroyed = true;
 }
 
+void fake_capture_blocking_stream(bool capturing) {
+  FAKE_LOCKED();
+  blocking_stream_captures = capturing;
+}
+
 static tenon_status create_stream(void **out) {
   FAKE_CALL();
   fake_live.streams++;
@@ -222,6 +229,9 @@ static tenon_status is_idle(void *handle, bool *idle) {
 
 static tenon_status is_capturing(void *handle, bool *capturing) {
   FAKE_CALL();
+  if (handle == TN_LEGACY_STREAM && blocking_stream_captures) {
+    return TENON_FAIL(TENON_DEVICE_ERROR, "cudaErrorStreamCaptureImplicit");
+  }
   *capturing = resolve(handle)->capture != NULL;
   return TENON_OK;
 }
