@@ -122,6 +122,7 @@ static tenon_status route_model(const exchange *e, const char *path) {
 }
 
 static tenon_status get_trace(const exchange *e, const char *id) {
+  TENON_TRY(require_method(e, "GET"));
   const char *format = e->request->format ? e->request->format : "chrome";
   const bool as_table = strcmp(format, "table") == 0;
   TENON_REQUIRE(as_table || strcmp(format, "chrome") == 0, "format must be chrome or table");
@@ -130,28 +131,46 @@ static tenon_status get_trace(const exchange *e, const char *id) {
                      e->body);
 }
 
-static tenon_status route(const exchange *e) {
+static tenon_status get_server(const exchange *e) {
+  return send_json(e, json_pack("{ss ss s[ss]}", "name", "tenon", "version", tenon_version(),
+                                "extensions", "binary_tensor_data", "parameters"));
+}
+
+static tenon_status get_live(const exchange *e) {
+  TENON_TRY(tenon_runtime_health(e->service->runtime));
+  return send_json(e, json_pack("{sb}", "live", true));
+}
+
+static tenon_status get_ready(const exchange *e) {
+  TENON_TRY(check_ready(e));
+  return send_json(e, json_pack("{sb}", "ready", true));
+}
+
+static tenon_status get_metrics(const exchange *e) {
   service *s = e->service;
-  const char *path = e->request->path, *rest = path;
-  const bool is_v2 = takes(&rest, "v2");
-  if (is_v2 && takes(&rest, "models")) return route_model(e, rest);
-  TENON_TRY(require_method(e, "GET"));
-  if (is_v2 && takes(&rest, "traces") && *rest) return get_trace(e, rest + 1);
-  if (strcmp(path, "/v2") == 0) {
-    return send_json(e, json_pack("{ss ss s[ss]}", "name", "tenon", "version", tenon_version(),
-                                  "extensions", "binary_tensor_data", "parameters"));
-  }
-  if (strcmp(path, "/v2/health/live") == 0) {
-    TENON_TRY(tenon_runtime_health(s->runtime));
-    return send_json(e, json_pack("{sb}", "live", true));
-  }
-  if (strcmp(path, "/v2/health/ready") == 0) {
-    TENON_TRY(check_ready(e));
-    return send_json(e, json_pack("{sb}", "ready", true));
-  }
-  if (strcmp(path, "/metrics") != 0) return TENON_FAIL(TENON_NOT_FOUND, "no such path");
   e->reply->content_type = "text/plain; version=0.0.4";
   return write_metrics(s->runtime, s->metrics, s->model_count, e->body);
+}
+
+static tenon_status route(const exchange *e) {
+  static const struct {
+    const char *path;
+    tenon_status (*get)(const exchange *e);
+  } pages[] = {{"/v2", get_server},
+               {"/v2/health/live", get_live},
+               {"/v2/health/ready", get_ready},
+               {"/metrics", get_metrics}};
+  const char *path = e->request->path;
+  for (size_t i = 0; i < sizeof pages / sizeof *pages; i++) {
+    if (strcmp(path, pages[i].path) != 0) continue;
+    TENON_TRY(require_method(e, "GET"));
+    return pages[i].get(e);
+  }
+  if (takes(&path, "v2")) {
+    if (takes(&path, "models")) return route_model(e, path);
+    if (takes(&path, "traces") && *path) return get_trace(e, path + 1);
+  }
+  return TENON_FAIL(TENON_NOT_FOUND, "no such path");
 }
 
 static unsigned http_status_of(tenon_status status) {

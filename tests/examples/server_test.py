@@ -106,6 +106,7 @@ def test_bad_requests_are_refused_by_name_and_the_next_is_served(server):
         status, reply = server.ask(path)
         assert status == 404 and reply["error"]
     assert server.ask(INFER)[0] == server.ask("/v2", b"{}")[0] == 405
+    assert server.ask("/v2/repository/index", b"{}")[0] == 404
     assert server.ask(INFER, b"{}", Content_Encoding="gzip")[0] == 415
     assert server.ask(INFER, digits_request(PIXELS))[0] == 200
 
