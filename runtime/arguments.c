@@ -97,6 +97,8 @@ static tenon_status check_written_input(const tn_frame *frame, uint32_t index) {
   const tenon_op *op = frame->call.op;
   const char *name = op->inputs[index].name;
   const tenon_tensor *written = frame->given_inputs[index];
+  TENON_REQUIRE(op->inputs[index].flags & TENON_ARG_MUTABLE,
+                "%s is written, but the schema does not mark it TENON_ARG_MUTABLE", name);
   TENON_TRY(check_writable(name, written));
   TN_FOR_EACH_BIT(other, frame->present_inputs & ~(1U << index)) {
     TENON_REQUIRE(!tn_may_overlap(written, frame->given_inputs[other]),

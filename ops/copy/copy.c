@@ -70,8 +70,9 @@ tenon_status tenon_copy(tenon_request *request, const tenon_tensor *from, tenon_
   if (!from || !to || !to->storage)
     return tenon_op_call(request, &tn_copy_op, &from, 1, NULL, &to, 1);
   tenon_tensor spread;
-  TENON_TRY(tenon_tensor_broadcast(from, to->rank, to->shape, &spread));
-  const tenon_status status = tenon_cast(request, &spread, to->dtype, to);
+  tenon_status status = tenon_tensor_broadcast(from, to->rank, to->shape, &spread);
+  if (status != TENON_OK) return TENON_FAIL(status, "copy: %s", tenon_error_message());
+  status = tenon_cast(request, &spread, to->dtype, to);
   tenon_tensor_release(&spread);
   return status;
 }

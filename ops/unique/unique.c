@@ -94,16 +94,19 @@ const tenon_op tn_unique_op = {
 tenon_status tenon_unique(tenon_request *request, const tenon_tensor *x,
                           const tenon_unique_options *options, tenon_tensor *values,
                           tenon_tensor *inverse, tenon_tensor *counts) {
-  tenon_unique_options asked = TENON_UNIQUE_DEFAULTS;
+  union {
+    tenon_unique_options known;
+    tenon_any_options any;  // Room for a newer program's, which the runtime judges.
+  } asked = {TENON_UNIQUE_DEFAULTS};
   if (options) {
     TENON_REQUIRE(options->struct_size >= sizeof(size_t) && options->struct_size <= sizeof asked,
                   "unique: options: struct_size is %zu, but must be the size of the struct",
                   options->struct_size);
     memcpy(&asked, options, options->struct_size);
-    asked.struct_size = sizeof asked;
+    if (options->struct_size < sizeof asked.known) asked.known.struct_size = sizeof asked.known;
   }
-  asked.return_inverse |= inverse != NULL;
-  asked.return_counts |= counts != NULL;
+  asked.known.return_inverse |= inverse != NULL;
+  asked.known.return_counts |= counts != NULL;
   return tenon_op_call(request, &tn_unique_op, &x, 1, &asked,
                        (tenon_tensor *[]){values, inverse, counts}, 3);
 }

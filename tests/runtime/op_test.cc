@@ -126,6 +126,28 @@ TEST_P(OpCall, OptionsOfAnOlderOrNewerProgramWork) {
   EXPECT_INVALID(square(&newer, &y), "sgemm: options: struct_size is 0");
 }
 
+// Its typed function changes the options before it passes them on.
+TEST_P(OpCall, UniqueTakesOptionsOfAnOlderOrNewerProgramToo) {
+  const Tensor x = Upload(Array(F32, {3}, {5, 4, 5}));
+  struct {
+    tenon_unique_options known = TENON_UNIQUE_DEFAULTS;
+    int64_t added = 0;
+  } options;
+  Tensor values, counts;
+  const auto count = [&](size_t size) {
+    options.known.struct_size = size;
+    return tenon_unique(request_, &x, &options.known, &values, nullptr, &counts);
+  };
+  for (const size_t size : {offsetof(tenon_unique_options, consecutive), sizeof options}) {
+    ASSERT_OK(count(size));
+    EXPECT_TRUE(Close(Download(counts), Array(TENON_INT64, {2}, {1, 2})));
+    counts.Release();
+  }
+  options.added = 1;
+  EXPECT_FAILS(count(sizeof options), TENON_UNSUPPORTED, "newer Tenon");
+  EXPECT_INVALID(count(0), "unique: options: struct_size is 0");
+}
+
 TEST_P(OpCall, RefusesUnusableArgumentsByName) {
   const Tensor x = Upload(Array(F32, {2, 2})), p = Upload(Array(F32, {2})), unset;
   Tensor y, wrong_type = Poisoned(F64, {2, 2}), repeating, elsewhere;
@@ -143,12 +165,32 @@ TEST_P(OpCall, RefusesUnusableArgumentsByName) {
   EXPECT_INVALID(tenon_relu(request_, &elsewhere, &y), "relu: x is on device cuda:7");
   EXPECT_INVALID(tenon_relu(request_, &x, &elsewhere), "relu: y is on device cuda:7");
   Tensor same = Poisoned(F32, {2}), same_again = same;
+  EXPECT_INVALID(tenon_copy(request_, &x, &same), "copy: ", "[2, 2] does not broadcast to [2]");
   EXPECT_INVALID(
       tenon_batch_norm_backward(request_, &x, &x, &p, &p, &p, nullptr, &y, &same, &same_again),
       "outputs grad_weight and grad_bias overlap");
   EXPECT_FAILS(tenon_op_call_by_name(request_, "gelu", nullptr, 0, nullptr, 0, nullptr, 0),
                TENON_NOT_FOUND, "'gelu'");
   EXPECT_EQ(y.storage, nullptr);
+}
+
+TEST_P(OpCall, WritesOnlyAnInputThatItsSchemaCallsMutable) {
+  tenon_op op = scale_op;
+  op.shape = [](tenon_call *call) {
+    tenon_call_will_write(call, 0);
+    return TENON_OK;
+  };
+  op.cpu = op.cuda = [](tenon_call *call) {
+    return tenon_call_fill(call, call->inputs[0]->data, 0, 16);
+  };
+  const Tensor x = Upload(Array(F64, {2}, 7), SHIM_GAPPED);
+  const tenon_tensor *input = &x;
+  EXPECT_INVALID(tenon_op_call(request_, &op, &input, 1, nullptr, nullptr, 0), "scale: x",
+                 "TENON_ARG_MUTABLE");
+  EXPECT_TRUE(Close(Download(x), Array(F64, {2}, 7)));
+  op.inputs[0].flags = TENON_ARG_MUTABLE;
+  EXPECT_OK(tenon_op_call(request_, &op, &input, 1, nullptr, nullptr, 0));
+  EXPECT_TRUE(Close(Download(x), Array(F64, {2}, 0)));
 }
 
 TEST_P(OpCall, InterleavedOutputsDoNotCountAsOverlapping) {
