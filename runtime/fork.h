@@ -17,8 +17,8 @@ static inline tenon_status tn_check_process(const char *function) {
       "%s: this process was forked from one that was using Tenon; fork first, or exec", function);
 }
 
-// Between these two a child is affected. A GPU's use never ends.
-void tn_begin_use_in_process(void);
-void tn_end_use_in_process(void);
+// A child is affected while a runtime lives, and for good once one has had a GPU.
+void tn_note_runtime_created(bool has_gpu);
+void tn_note_runtime_destroyed(void);
 
 #endif  // TENON_RUNTIME_FORK_H_

@@ -28,6 +28,20 @@ typedef struct tn_frame {
 
 static inline tn_frame *tn_frame_of(tenon_call *call) { return (tn_frame *)call; }
 
+// The caller's tensor for an output, or NULL if it wants one allocated.
+static inline const tenon_tensor *tn_supplied_output(const tn_frame *frame, uint32_t index) {
+  const tenon_tensor *given = frame->given_outputs[index];
+  return given->storage ? given : NULL;
+}
+
+// Of a declared output, or -1 if all its sizes are known.
+static inline int tn_data_dependent_dim(const tenon_tensor *declared) {
+  for (int i = 0; i < declared->rank; i++) {
+    if (declared->shape[i] == TENON_DATA_DEPENDENT) return i;
+  }
+  return -1;
+}
+
 // Runs the statement that follows with `index` at each set bit of `mask`.
 #define TN_FOR_EACH_BIT(index, mask)                                          \
   for (uint32_t index##_bits = (mask), index = 0;                             \
@@ -45,5 +59,11 @@ tenon_status tn_prepare_outputs(tn_frame *frame);
 // After the kernel: copies back what went through temporaries, and hands over what was allocated.
 tenon_status tn_deliver_results(tn_frame *frame);
 void tn_release_temporaries(tn_frame *frame);
+
+// Along `flexible_dim`, a supplied output may be longer than the result.
+tenon_status tn_check_fit(const char *name, const tenon_tensor *supplied,
+                          const tenon_tensor *result, int flexible_dim);
+// Fits what tenon_call_reserve_output allocated to the shape that the output now has.
+tenon_status tn_trim_reserved(const tn_frame *frame, tenon_tensor *output);
 
 #endif  // TENON_RUNTIME_FRAME_H_

@@ -14,6 +14,7 @@ tenon_status tn_request_allocate(tenon_request *request, tenon_layout layout,
   return TENON_OK;
 }
 
+// Not through tn_request_allocate: this is the timed path, and writes each field once, in one loop.
 static inline __attribute__((always_inline)) tenon_status make_empty(tenon_request *request,
                                                                      bool on_host,
                                                                      tenon_dtype dtype, int rank,

@@ -80,8 +80,7 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
       tn_calloc(1, sizeof *runtime + (size_t)(gpu_count + 1) * sizeof(tn_device));
   if (!runtime) return TENON_OUT_OF_MEMORY;
   atomic_init(&runtime->references, 1);
-  tn_begin_use_in_process();
-  if (gpu_count > 0) tn_begin_use_in_process();
+  tn_note_runtime_created(gpu_count > 0);
   pthread_mutex_init(&runtime->registry.add_lock, NULL);
   runtime->options = options;
   runtime->wiring = *wiring;
@@ -113,7 +112,7 @@ void tn_runtime_release(tenon_runtime *runtime) {
   for (int i = 0; i < runtime->device_count; i++) tn_destroy_request_pool(&runtime->devices[i]);
   pthread_mutex_destroy(&runtime->registry.add_lock);
   tn_free(runtime);
-  tn_end_use_in_process();
+  tn_note_runtime_destroyed();
 }
 
 void tenon_runtime_destroy(tenon_runtime *runtime) {

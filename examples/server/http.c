@@ -7,7 +7,7 @@
 
 #include "examples/common/program.h"
 
-// Connections past the limit are told so. Past this many more, they are only closed.
+// Connections past the limit are told so. Past this many more, they get no answer.
 enum { CONNECTIONS_TO_REFUSE = 32 };
 
 // A body that trickles in, or a drain, gets this many idle times.

@@ -1,5 +1,7 @@
 #include "ops/common/op_support.h"
 
+const char *const tn_precision_names[] = {"fp32", "ieee", "tf32", NULL};
+
 tenon_status tn_find_axis(const tenon_tensor *x, int64_t dim, tn_axis *axis) {
   const int rank = x->rank > 0 ? x->rank : 1;
   TENON_REQUIRE(dim >= -rank && dim < rank,

@@ -66,4 +66,7 @@ TN_C_LINKAGE tenon_status tn_require_float(const tenon_call *call, int index);
 // Channels-last if the tensor lies that way and is not also contiguous.
 TN_C_LINKAGE tenon_layout tn_natural_layout(const tenon_tensor *tensor);
 
+// The choices of a tenon_precision attribute.
+extern const char *const tn_precision_names[];
+
 #endif  // TENON_OPS_COMMON_OP_SUPPORT_H_

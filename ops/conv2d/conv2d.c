@@ -67,8 +67,6 @@ tenon_status tn_conv_multiply(tenon_call *call, tn_conv_finish *finish) {
   return status;
 }
 
-static const char *const precisions[] = {"fp32", "ieee", "tf32", NULL};
-
 const tenon_op tn_conv2d_op = {
     .struct_size = sizeof(tenon_op),
     .name = "conv2d",
@@ -81,7 +79,7 @@ const tenon_op tn_conv2d_op = {
     .attributes = {TENON_ATTRIBUTE(tenon_conv2d_options, stride, TENON_ATTR_PAIR),
                    TENON_ATTRIBUTE(tenon_conv2d_options, padding, TENON_ATTR_PAIR),
                    TENON_ATTRIBUTE(tenon_conv2d_options, dilation, TENON_ATTR_PAIR),
-                   TENON_CHOICE_ATTRIBUTE(tenon_conv2d_options, precision, precisions),
+                   TENON_CHOICE_ATTRIBUTE(tenon_conv2d_options, precision, tn_precision_names),
                    TENON_ATTRIBUTE(tenon_conv2d_options, relu, TENON_ATTR_BOOL)},
     .default_options = &(const tenon_conv2d_options)TENON_CONV2D_DEFAULTS,
     .shape = shape,

@@ -51,8 +51,6 @@ static tenon_status shape(tenon_call *call) {
   return tenon_call_declare_output(call, 0, TENON_FLOAT32, rank, sizes);
 }
 
-static const char *const precisions[] = {"fp32", "ieee", "tf32", NULL};
-
 const tenon_op tn_sgemm_op = {
     .struct_size = sizeof(tenon_op),
     .name = "sgemm",
@@ -65,7 +63,7 @@ const tenon_op tn_sgemm_op = {
                    TENON_ATTRIBUTE(tenon_sgemm_options, beta, TENON_ATTR_FLOAT),
                    TENON_ATTRIBUTE(tenon_sgemm_options, trans_a, TENON_ATTR_BOOL),
                    TENON_ATTRIBUTE(tenon_sgemm_options, trans_b, TENON_ATTR_BOOL),
-                   TENON_CHOICE_ATTRIBUTE(tenon_sgemm_options, precision, precisions)},
+                   TENON_CHOICE_ATTRIBUTE(tenon_sgemm_options, precision, tn_precision_names)},
     .default_options = &(const tenon_sgemm_options)TENON_SGEMM_DEFAULTS,
     .shape = shape,
     .cpu = tn_sgemm_cpu,

@@ -11,9 +11,6 @@ extern "C" {
 // Changes only if a plugin built against older headers could no longer work.
 #define TENON_ABI_VERSION 1
 
-// The version of the library that is running, as "major.minor.patch".
-const char *tenon_version(void);
-
 typedef struct tenon_plugin {
   uint32_t abi_version;
   const char *(*version)(void);  // Shows which copy of Tenon the plugin is bound to.

@@ -10,6 +10,9 @@ extern "C" {
 
 typedef struct tenon_runtime tenon_runtime;
 
+// The version of the library that is running, as "major.minor.patch".
+const char *tenon_version(void);
+
 typedef enum tenon_log_level {
   TENON_LOG_INFO = 0,
   TENON_LOG_WARNING = 1,
