@@ -1,6 +1,7 @@
-"""Prints an unpacked package's ABI: abi.py PREFIX. It needs clang on PATH.
+"""Prints an unpacked package's ABI: abi.py PREFIX [LIST]. It needs clang on PATH.
 
 That is its exported symbols with their types, its constants, and the layout of each public struct.
+With a LIST, it rewrites that file instead, unless a program built against it would break.
 """
 
 import json
@@ -45,5 +46,36 @@ def describe(prefix: Path) -> Iterator[str]:
         yield f"{name}: {size}"
 
 
+def sizes_of(lines: list[str]) -> dict[str, int]:
+    matches = (re.fullmatch(r"(.*): sizeof=(\d+)", line) for line in lines)
+    return {match[1]: int(match[2]) for match in matches if match}
+
+
+def breaks(old: list[str], new: list[str]) -> Iterator[str]:
+    """Lines may be added, and a struct that begins with its size may grow past its old end."""
+    old_sizes, new_sizes = sizes_of(old), sizes_of(new)
+    grown = {
+        f"{name}: sizeof={size}"
+        for name, size in old_sizes.items()
+        if f"{name} at 0: size_t struct_size" in old and new_sizes.get(name, 0) > size
+    }
+    yield from (f"changed or gone: {line}" for line in old if line not in {*new, *grown})
+    for line in new:
+        field = re.match(r"(.*) at (\d+): ", line)
+        # An older program leaves anything at all in its padding, and struct_size cannot tell.
+        if field and line not in old and int(field[2]) < old_sizes.get(field[1], 0):
+            yield f"within the struct's old size: {line}"
+
+
+def main(prefix: str, listing: str | None = None) -> None:
+    found = list(dict.fromkeys(describe(Path(prefix))))
+    if listing is None:
+        print("\n".join(found))
+    elif faults := list(breaks(Path(listing).read_text().splitlines(), found)):
+        sys.exit("\n".join(["This would break programs built against the last release:", *faults]))
+    else:
+        Path(listing).write_text("\n".join(found) + "\n")
+
+
 if __name__ == "__main__":
-    print("\n".join(dict.fromkeys(describe(Path(sys.argv[1])))))
+    main(*sys.argv[1:])

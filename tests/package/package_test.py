@@ -8,6 +8,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import abi
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -59,6 +60,26 @@ def assert_reads_digits(sh, program):
 def test_the_abi_is_the_one_checked_in(sh, prefix):
     found = sh(f"{sys.executable} {ROOT}/tests/package/abi.py {prefix}")
     assert found.splitlines() == (ROOT / "tests/package/abi.txt").read_text().splitlines()
+
+
+def test_only_additions_may_update_the_abi():
+    old = (ROOT / "tests/package/abi.txt").read_text().splitlines()
+
+    def faults(*changes, added=()):
+        new = "\n".join(old)
+        for before, after in changes:
+            assert before in new
+            new = new.replace(before, after)
+        return "\n".join(abi.breaks(old, [*new.splitlines(), *added]))
+
+    options = "struct tenon_unique_options"
+    growth = (f"{options}: sizeof=24", f"{options}: sizeof=32")
+    assert faults(added=["tenon_gelu: void (void)"]) == ""
+    assert faults(growth, added=[f"{options} at 24: int64_t more"]) == ""
+    assert "old size" in faults(added=[f"{options} at 19: bool more"])
+    assert "tenon_relu" in faults(("tenon_relu:", "tenon_rectify:"))
+    assert "TENON_BAD_FILE" in faults(("TENON_BAD_FILE = 8", "TENON_BAD_FILE = 11"))
+    assert "tenon_device" in faults(("tenon_device: sizeof=8", "tenon_device: sizeof=16"))
 
 
 def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
@@ -149,6 +170,23 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
         cc(sh, f"{STRICT} -o code code.c {'' if 'int main' in code else '-c'}", "cc -std=c11")
         for expected in re.findall(r"// Prints (.*)", code):
             assert expected in sh("./code")
+
+
+@pytest.mark.parametrize("page", ["docs/graphs.md", "docs/ops.md", "docs/profiling.md"])
+def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
+    code = """#include <tenon/tenon.h>
+        tenon_runtime *runtime;
+        tenon_request *request;
+        tenon_graph *graph;
+        tenon_tensor x, y, weight, bias, mean, variance, image, ids;
+        tenon_tensor log_probs, targets, frames, lengths;
+    """
+    assert programs_of(page)
+    for index, fragment in enumerate(programs_of(page)):
+        as_function = f"tenon_status fragment{index}(void) {{\n{fragment}return TENON_OK;\n}}\n"
+        code += fragment if fragment.startswith("static ") else as_function
+    (tmp_path / "code.c").write_text(code)
+    cc(sh, f"{STRICT} -c code.c", "cc -std=c11")
 
 
 def test_a_static_host_needs_rdynamic_for_plugins(sh, tmp_path, prefix):
