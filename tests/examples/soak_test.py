@@ -16,6 +16,7 @@ SECONDS = float(os.environ.get("TENON_SOAK_SECONDS", 8))
 CLIENTS = WORKERS = 8
 ROUNDS = 4
 INFER = "/v2/models/digits/infer"
+LIVE = "tenon_memory_live_bytes"
 MIB = 2**20
 
 
@@ -81,9 +82,13 @@ def act(server, known, seed):
     return count
 
 
-def levels(server):
+def levels(server, resting_bytes):
     process = Path(f"/proc/{server.process.pid}")
     while server.metrics()["tenon_cupti_attached"]:
+        time.sleep(0.1)
+    # A request whose connection was dropped may still be running.
+    deadline = time.monotonic() + 10
+    while server.metrics()[LIVE] > resting_bytes and time.monotonic() < deadline:
         time.sleep(0.1)
     time.sleep(0.3)  # For the last connections' threads to end.
     return {
@@ -99,21 +104,21 @@ def test_answers_stay_right_and_resources_level(device):
     lines += [np.hstack(lines[:count]) for count in (2, 4, 7)]
     with serving("--plugin", PLUGIN, f"--workers={WORKERS}", device=device) as server:
         known = [(pixels, read(server, pixels)[0]) for pixels in lines]
-        graphs = server.metrics()["tenon_streams"]
+        graphs, resting_bytes = server.metrics()["tenon_streams"], server.metrics()[LIVE]
         seen, served = [], 0
         for first in range(0, ROUNDS * CLIENTS, CLIENTS):
             with ThreadPoolExecutor(CLIENTS) as pool:
                 served += sum(
                     pool.map(lambda seed: act(server, known, seed), range(first, first + CLIENTS))
                 )
-            seen.append(levels(server))
+            seen.append(levels(server, resting_bytes))
 
     slack = {
         "descriptors": 2,
         "threads": 2,
         "resident": 64 * MIB,
         "tenon_memory_reserved_bytes": 32 * MIB,
-        "tenon_memory_live_bytes": 0,
+        LIVE: 0,
     }
     print(f"{served} requests")
     for name in (
