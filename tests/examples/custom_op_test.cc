@@ -108,7 +108,7 @@ TEST_F(Plugins, OneThatIsCutShortOrIsNoFileIsRefused) {
   const std::string path = testing::TempDir() + "/damaged" + std::to_string(getpid()) + ".so";
   fs::copy_file(kPlugin, path);
   fs::permissions(path, fs::perms::owner_all);
-  for (const size_t size : {9000, 5000, 1000, 100}) {
+  for (const size_t size : {2000, 1000, 100}) {  // Within the code of even the smallest build.
     fs::resize_file(path, size);
     EXPECT_FAILS(tenon_plugin_load(runtime_, path.c_str()), TENON_BAD_FILE, path, "truncated");
   }
