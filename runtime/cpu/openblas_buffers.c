@@ -22,6 +22,7 @@ static rlim_t bytes_in_use(int column) {
   char text[160] = "", *next = text;
   const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
   if (file < 0) return 0;
+  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): this file never makes a read wait.
   const bool was_read = read(file, text, sizeof text - 1) > 0;
   close(file);
   rlim_t pages = 0;

@@ -104,6 +104,7 @@ TEST_F(OpenBlasDeathTest, ProductsTakeTurnsWhereThereIsRoomForOneBuffer) {
     EXPECT_OK(Multiply());
     std::atomic<int> waiting = 0;
     std::vector<std::thread> threads;
+    threads.reserve(kThreads);
     for (int i = 0; i < kThreads; i++) {
       threads.emplace_back([&] {
         // A thread's first allocations take addresses too.
