@@ -21,7 +21,7 @@ static int kernel_count;
 static uint8_t read_filler;
 
 const fake_kernel *fake_kernel_at(int index) {
-  return index < kernel_count ? &kernels[index].listed : NULL;
+  return index >= 0 && index < kernel_count ? &kernels[index].listed : NULL;
 }
 
 void fake_set_read_filler(uint8_t filler) { read_filler = filler; }
