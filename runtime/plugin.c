@@ -2,26 +2,20 @@
 
 #include <dlfcn.h>
 #include <elf.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/file.h"
 #include "runtime/runtime.h"
 
-static bool read_at(int file, uint64_t offset, void *to, size_t bytes) {
-  return pread(file, to, bytes, (off_t)offset) == (ssize_t)bytes;
+static bool read_at(tn_file file, uint64_t offset, void *to, size_t bytes) {
+  return pread(file.descriptor, to, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
 // dlopen would hang on a pipe, and the process dies when it touches a mapping past a file's end.
 // What is no 64-bit ELF file at all is left for dlopen to describe.
-static tenon_status check_whole(int file) {
-  struct stat about;
-  if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode)) {
-    return TENON_FAIL(TENON_BAD_FILE, "not a regular file");
-  }
-  const uint64_t size = (uint64_t)about.st_size;
+static tenon_status check_whole(tn_file file) {
   Elf64_Ehdr header;
   if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
       header.e_ident[EI_CLASS] != ELFCLASS64) {
@@ -30,20 +24,20 @@ static tenon_status check_whole(int file) {
   for (size_t i = 0; i < header.e_phnum; i++) {
     Elf64_Phdr segment;
     if (!read_at(file, header.e_phoff + i * sizeof segment, &segment, sizeof segment) ||
-        segment.p_filesz > size || segment.p_offset > size - segment.p_filesz) {
+        segment.p_filesz > file.size || segment.p_offset > file.size - segment.p_filesz) {
       return TENON_FAIL(TENON_BAD_FILE,
-                        "the file is truncated: it ends at byte %lld, before its code does",
-                        (long long)size);
+                        "the file is truncated: it ends at byte %zu, before its code does",
+                        file.size);
     }
   }
   return TENON_OK;
 }
 
 static tenon_status check_file(const char *path) {
-  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return TENON_FAIL(TENON_BAD_FILE, "cannot open: %m");
+  tn_file file;
+  TENON_TRY(tn_open_regular_file(path, &file));
   const tenon_status status = check_whole(file);
-  close(file);
+  close(file.descriptor);
   return status;
 }
 

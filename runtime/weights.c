@@ -1,11 +1,10 @@
 #include "tenon/weights.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/file.h"
 #include "runtime/request.h"
 #include "runtime/safetensors.h"
 
@@ -58,18 +57,11 @@ tenon_status tenon_weights_load(tenon_request *request, const char *path, tenon_
   TENON_TRY(tn_check_request(__func__, request));
   TN_REQUIRE_NON_NULL(path);
   TN_REQUIRE_NON_NULL(out);
-  // Without O_NONBLOCK, opening a pipe would hang.
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) {
-    const tenon_status status = errno == ENOENT ? TENON_NOT_FOUND : TENON_BAD_FILE;
-    return TENON_FAIL(status, "%s: cannot open: %m", path);
-  }
-  struct stat about;
+  tn_file file;
+  TENON_TRY(tn_in_context(path, tn_open_regular_file(path, &file)));
   const tenon_status status =
-      fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode)
-          ? load(request, (tn_source){read_file, &descriptor}, (size_t)about.st_size, out)
-          : TENON_FAIL(TENON_BAD_FILE, "not a regular file");
-  close(descriptor);
+      load(request, (tn_source){read_file, &file.descriptor}, file.size, out);
+  close(file.descriptor);
   return tn_in_context(path, status);
 }
 
