@@ -13,6 +13,12 @@ static bool read_at(tn_file file, uint64_t offset, void *to, size_t bytes) {
   return pread(file.descriptor, to, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
+// An empty segment may claim any place, and strip does put one past the end.
+static bool lies_within(tn_file file, const Elf64_Phdr *segment) {
+  return segment->p_filesz == 0 ||
+         (segment->p_filesz <= file.size && segment->p_offset <= file.size - segment->p_filesz);
+}
+
 // dlopen would hang on a pipe, and the process dies when it touches a mapping past a file's end.
 // What is no 64-bit ELF file at all is left for dlopen to describe.
 static tenon_status check_whole(tn_file file) {
@@ -24,7 +30,7 @@ static tenon_status check_whole(tn_file file) {
   for (size_t i = 0; i < header.e_phnum; i++) {
     Elf64_Phdr segment;
     if (!read_at(file, header.e_phoff + i * sizeof segment, &segment, sizeof segment) ||
-        segment.p_filesz > file.size || segment.p_offset > file.size - segment.p_filesz) {
+        !lies_within(file, &segment)) {
       return TENON_FAIL(TENON_BAD_FILE,
                         "the file is truncated: it ends at byte %zu, before its code does",
                         file.size);

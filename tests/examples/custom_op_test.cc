@@ -1,7 +1,10 @@
 // Loads examples/custom_op, and plugins that are wrong.
+#include <elf.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "tests/support/harness.h"
@@ -119,6 +122,21 @@ TEST_F(Plugins, OneThatIsCutShortOrIsNoFileIsRefused) {
   EXPECT_FAILS(tenon_plugin_load(runtime_, path.c_str()), TENON_BAD_FILE, "not a regular file");
   fs::remove(path);
   EXPECT_FAILS(tenon_plugin_load(runtime_, "examples"), TENON_BAD_FILE, "not a regular file");
+}
+
+// As strip leaves the segment of thread-local zeros.
+TEST_F(Plugins, OneWithAnEmptySegmentPastItsEndLoads) {
+  std::ifstream original(kPlugin, std::ios::binary);
+  std::vector<char> bytes(std::istreambuf_iterator<char>(original), {});
+  const auto *header = reinterpret_cast<Elf64_Ehdr *>(bytes.data());
+  auto *first = reinterpret_cast<Elf64_Phdr *>(&bytes[header->e_phoff]), *end = first + header->e_phnum;
+  auto *empty = std::find_if(first, end, [](const auto &s) { return s.p_type == PT_GNU_STACK; });
+  ASSERT_NE(empty, end);
+  empty->p_offset = bytes.size() + 4096;
+  const std::string path = testing::TempDir() + "/stripped" + std::to_string(getpid()) + ".so";
+  std::ofstream(path, std::ios::binary).write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+  EXPECT_OK(tenon_plugin_load(runtime_, path.c_str()));
+  std::filesystem::remove(path);
 }
 
 TEST_F(Plugins, AMissingKernelIsNamed) {
