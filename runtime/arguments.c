@@ -71,8 +71,8 @@ static tenon_status prepare_output(tn_frame *frame, uint32_t index) {
 
 tenon_status tn_prepare_outputs(tn_frame *frame) {
   TN_FOR_EACH_BIT(i, frame->declared_outputs) {
-    TENON_TRY(frame->allocated_outputs >> i & 1 ? tn_trim_reserved(frame, &frame->outputs[i])
-                                                : prepare_output(frame, i));
+    const bool was_reserved = frame->allocated_outputs >> i & 1;
+    if (!was_reserved) TENON_TRY(prepare_output(frame, i));
     tn_request_note_use(frame->call.request, &frame->outputs[i]);
     frame->call.outputs[i] = &frame->outputs[i];
   }

@@ -63,7 +63,5 @@ void tn_release_temporaries(tn_frame *frame);
 // Along `flexible_dim`, a supplied output may be longer than the result.
 tenon_status tn_check_fit(const char *name, const tenon_tensor *supplied,
                           const tenon_tensor *result, int flexible_dim);
-// Fits what tenon_call_reserve_output allocated to the shape that the output now has.
-tenon_status tn_trim_reserved(const tn_frame *frame, tenon_tensor *output);
 
 #endif  // TENON_RUNTIME_FRAME_H_

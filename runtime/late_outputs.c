@@ -26,6 +26,21 @@ void tenon_call_cancel_reservations(tenon_call *call) {
   frame->allocated_outputs = 0;
 }
 
+static tenon_status trim_reserved(const tn_frame *frame, tenon_tensor *output) {
+  tenon_request *request = frame->call.request;
+  size_t bytes;
+  TENON_TRY(tn_dense_bytes(output->dtype, output->rank, output->shape, &bytes));
+  TENON_REQUIRE(bytes <= output->storage->bytes, "the length is more than was reserved");
+  tn_set_dense_strides(output, TENON_LAYOUT_CONTIGUOUS);
+  if (request->allocator->shrink(output->storage, bytes)) return TENON_OK;
+  tenon_tensor exact = *output;
+  TENON_TRY(tn_request_allocate(request, TENON_LAYOUT_CONTIGUOUS, &exact));
+  const tenon_status status = tenon_tensor_transfer(request, output, &exact);
+  tenon_tensor_release(output);
+  *output = exact;
+  return status;
+}
+
 tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length) {
   tn_frame *frame = tn_frame_of(call);
   TENON_REQUIRE(frame->length_unknown && length >= 0,
@@ -39,20 +54,7 @@ tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length) {
     if (supplied) TENON_TRY(tn_check_fit(call->op->outputs[i].name, supplied, output, dim));
   }
   frame->length_unknown = false;
+  // First, so that the other outputs can have what these give up.
+  TN_FOR_EACH_BIT(i, frame->allocated_outputs) TENON_TRY(trim_reserved(frame, &frame->outputs[i]));
   return tn_prepare_outputs(frame);
-}
-
-tenon_status tn_trim_reserved(const tn_frame *frame, tenon_tensor *output) {
-  tenon_request *request = frame->call.request;
-  size_t bytes;
-  TENON_TRY(tn_dense_bytes(output->dtype, output->rank, output->shape, &bytes));
-  TENON_REQUIRE(bytes <= output->storage->bytes, "the length is more than was reserved");
-  tn_set_dense_strides(output, TENON_LAYOUT_CONTIGUOUS);
-  if (request->allocator->shrink(output->storage, bytes)) return TENON_OK;
-  tenon_tensor exact = *output;
-  TENON_TRY(tn_request_allocate(request, TENON_LAYOUT_CONTIGUOUS, &exact));
-  const tenon_status status = tenon_tensor_transfer(request, output, &exact);
-  tenon_tensor_release(output);
-  *output = exact;
-  return status;
 }
