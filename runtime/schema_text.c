@@ -33,7 +33,7 @@ static void put_default(writer *w, const tenon_attribute *attribute, const void 
   const int64_t *integers = field;
   switch (attribute->type) {
     case TENON_ATTR_BOOL: put(w, "%s", *(const bool *)field ? "true" : "false"); break;
-    case TENON_ATTR_INT: put(w, "%" PRId64, *integers); break;
+    case TENON_ATTR_INT: put(w, *integers == INT64_MIN ? "none" : "%" PRId64, *integers); break;
     case TENON_ATTR_FLOAT: put(w, "%g", *(const double *)field); break;
     case TENON_ATTR_PAIR: put(w, "%s", tenon_format_shape(2, integers).text); break;
     case TENON_ATTR_CHOICE: put(w, "%s", attribute->choices[*(const int32_t *)field]); break;

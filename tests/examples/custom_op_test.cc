@@ -1,5 +1,6 @@
 // Loads examples/custom_op, and plugins that are wrong.
 #include <elf.h>
+#include <gmock/gmock.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -129,12 +130,14 @@ TEST_F(Plugins, OneWithAnEmptySegmentPastItsEndLoads) {
   std::ifstream original(kPlugin, std::ios::binary);
   std::vector<char> bytes(std::istreambuf_iterator<char>(original), {});
   const auto *header = reinterpret_cast<Elf64_Ehdr *>(bytes.data());
-  auto *first = reinterpret_cast<Elf64_Phdr *>(&bytes[header->e_phoff]), *end = first + header->e_phnum;
+  auto *first = reinterpret_cast<Elf64_Phdr *>(&bytes[header->e_phoff]),
+       *end = first + header->e_phnum;
   auto *empty = std::find_if(first, end, [](const auto &s) { return s.p_type == PT_GNU_STACK; });
   ASSERT_NE(empty, end);
   empty->p_offset = bytes.size() + 4096;
   const std::string path = testing::TempDir() + "/stripped" + std::to_string(getpid()) + ".so";
-  std::ofstream(path, std::ios::binary).write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+  std::ofstream(path, std::ios::binary)
+      .write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
   EXPECT_OK(tenon_plugin_load(runtime_, path.c_str()));
   std::filesystem::remove(path);
 }
@@ -155,6 +158,7 @@ TEST_F(Plugins, OneLoadsWhileOtherThreadsListAndFind) {
   EXPECT_EQ(
       Schemas().front(),
       "sgemm(a, b, c?; alpha=1, beta=1, trans_a=false, trans_b=false, precision=fp32) -> out");
+  EXPECT_THAT(Schemas(), testing::Contains(testing::StartsWith("unique(x; dim=none, ")));
   EXPECT_EQ(Schemas().back(), "bias_gelu(x, bias; scale=1) -> y");
   EXPECT_FAILS(tenon_plugin_load(runtime_, kPlugin), TENON_ALREADY_EXISTS, "bias_gelu");
   char cut[6];

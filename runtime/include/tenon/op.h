@@ -81,7 +81,7 @@ TENON_MUST_USE tenon_status tenon_op_find(const tenon_runtime *runtime, const ch
 const tenon_op *tenon_op_at(const tenon_runtime *runtime, int index);
 
 // Writes the op's schema as snprintf would, and returns its full length. For example:
-// "sgemm(a, b, c?; alpha=1, beta=1, trans_a=false, ...) -> out".
+// "sgemm(a, b, c?; alpha=1, beta=1, trans_a=false, ...) -> out". A default of INT64_MIN is "none".
 size_t tenon_op_describe(const tenon_op *op, char *text, size_t size);
 
 // Calls an op by handle: no lock and no string work.
