@@ -1,5 +1,6 @@
 // A serving binary that speaks the Open Inference Protocol. routes.c is where it meets Tenon.
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
@@ -150,6 +151,8 @@ int main(int argc, char **argv) {
                     .budget_mib = 1024,
                     .linger_ms = 1000};
   parse_flags(argc, argv, &given, &http);
+  // Left to adapt this, glibc keeps what CUPTI frees, in the arena of each thread that attached it.
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
   given.runtime.cupti_linger_ms = (uint32_t)given.linger_ms;
   s.memory_budget = (size_t)given.budget_mib << 20;
   sem_init(&s.workers, 0, (unsigned)given.workers);

@@ -116,7 +116,7 @@ def test_answers_stay_right_and_resources_level(device):
     slack = {
         "descriptors": 2,
         "threads": 2,
-        "resident": 64 * MIB,
+        "resident": (12 if device == "cuda" else 64) * MIB,
         "tenon_memory_reserved_bytes": 32 * MIB,
         LIVE: 0,
     }
