@@ -51,6 +51,26 @@ tenon_status tn_scratch_array(tenon_call *call, int64_t count, Item **out) {
   return tenon_call_scratch(call, count, sizeof(Item), reinterpret_cast<void **>(out));
 }
 
+// Scratch that is given back at the end of its scope, so that the rest of the call can have it.
+template <typename Item>
+class tn_temporary {
+ public:
+  tn_temporary() = default;
+  tn_temporary(const tn_temporary &) = delete;
+  tn_temporary &operator=(const tn_temporary &) = delete;
+  ~tn_temporary() { tenon_tensor_release(&memory_); }
+
+  tenon_status allocate(tenon_call *call, int64_t count) {
+    const int64_t bytes = count * sizeof(Item);
+    return tenon_tensor_empty(call->request, TENON_UINT8, 1, &bytes, &memory_);
+  }
+
+  Item *data() const { return static_cast<Item *>(memory_.data); }
+
+ private:
+  tenon_tensor memory_ = {};
+};
+
 // Lets KERNEL have more than 48 KiB of shared memory. Asks CUDA once for each device.
 template <auto KERNEL>
 tenon_status tn_allow_shared_bytes(const tenon_call *call, int bytes) {

@@ -70,15 +70,18 @@ struct tn_bitmap {
 
 constexpr int64_t TN_MOST_TO_RANK = 8192;
 
-// Finds the range of `count` elements. Clears the bitmap, if that has room for them.
+// Finds the range of `count` elements. Clears the bitmap, if that has room for them. Given a
+// bitmap, it reports all the type's range for one that is too wide for that and saves a sort no
+// pass.
 tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
                             int64_t count, tn_bitmap bitmap, tn_survey **out);
 
-// Each writes the elements in order to `sorted`, and if asked gives the sequence that order. Where
-// `sorted` is the elements themselves, they are spoilt and only the order is of use.
+// Each writes the elements in order to `sorted`, and unless `order` is NULL, where each came from.
+// Where `sorted` is the elements themselves, they are spoilt and only the order is of use. If the
+// sequence has an order, it must be `order`, and the radix sort takes the elements to be in it.
 tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
-                             bool with_order);
-tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, bool with_order,
+                             uint32_t *order);
+tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
                            tn_survey *survey);
 
 tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence);
@@ -121,6 +124,7 @@ struct tn_key_batch {
   __device__ int64_t index(int i) const { return first + i * blockDim.x; }
 };
 
+// Stops early once `visit` returns false.
 template <typename Bits, typename Visit>
 __device__ void tn_for_each_batch(const tn_key_format &format, const void *elements, int64_t count,
                                   Visit visit) {
@@ -137,7 +141,7 @@ __device__ void tn_for_each_batch(const tn_key_format &format, const void *eleme
     }
     // Only now, or a branch on the format would hold each load up until the one before had come.
     for (Bits &key : batch.keys) key = keys.key(key);
-    visit(batch);
+    if (!visit(batch)) return;
   }
 }
 

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(THREADS)
     for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) bits[i] = bit_of(range, batch.keys[i]);
     if (fits) {
       for (const unsigned bit : bits) atomicOr(&slots[bit / 32], 1U << bit % 32);
-      return;
+      return true;
     }
 #pragma unroll
     for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
@@ -48,6 +48,7 @@ __global__ void __launch_bounds__(THREADS)
     for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++) {
       if (!(seen[i] >> bits[i] % 32 & 1)) atomicOr(&words[bits[i] / 32].bits, 1U << bits[i] % 32);
     }
+    return true;
   });
   __syncthreads();
   for (unsigned i = threadIdx.x; fits && i < range.bitmap_words; i += THREADS) {
@@ -154,6 +155,7 @@ __global__ void __launch_bounds__(THREADS)
         atomicAdd(&counts[ranks[i]], 1);
       }
     }
+    return true;
   });
   __syncthreads();
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) {

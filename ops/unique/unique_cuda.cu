@@ -20,7 +20,9 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
   TENON_TRY(tn_survey_keys(call, s.format, s.items, s.count, bitmap, &survey));
   TENON_TRY(tn_fill_bitmap(call, s, survey, bitmap));
   if (may_sort) {
-    TENON_TRY(tn_radix_sort(call, &s, bitmap.words, with_order, survey));
+    uint32_t *order = nullptr;
+    if (with_order) TENON_TRY(tn_scratch_array(call, s.count, &order));
+    TENON_TRY(tn_radix_sort(call, &s, bitmap.words, order, survey));
     TENON_TRY(tn_write_runs(call, s, survey, &summary));
   } else {
     TENON_TRY(tenon_call_read(call, &survey->summary, sizeof summary, &summary));
@@ -33,7 +35,9 @@ tenon_status order_directly(tenon_call *call, tn_sequence *s, bool with_order) {
   if (s->width > 1) return tn_sort_slices(call, s);
   void *sorted;
   TENON_TRY(tenon_call_scratch(call, s->count, s->format.size, &sorted));
-  return tn_sort_by_rank(call, s, sorted, with_order);
+  uint32_t *order = nullptr;
+  if (with_order) TENON_TRY(tn_scratch_array(call, s->count, &order));
+  return tn_sort_by_rank(call, s, sorted, order);
 }
 
 tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {

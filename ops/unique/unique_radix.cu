@@ -13,10 +13,12 @@ constexpr int THREADS = 384, WARPS = THREADS / TN_WARP, BLOCKS_PER_PROCESSOR = 2
 constexpr int COUNTING_THREADS = 1024;
 constexpr int LOOK_BACK = 8;  // Tiles asked at once.
 
+// Keys for each thread.
 template <typename Bits>
-constexpr int KEYS_PER_THREAD = sizeof(Bits) == 8 ? 16 : 24;
-template <typename Bits>
-constexpr int TILE = THREADS * KEYS_PER_THREAD<Bits>;
+constexpr int MOST_KEYS = sizeof(Bits) == 8 ? 16 : 24;
+constexpr int FEWEST_KEYS = 8;
+// Small tiles keep more multiprocessors busy, but their notices take more scratch.
+constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 19;
 
 // What a tile says of one digit: a count, whether that includes all the earlier tiles, and the
 // parity of the pass, which tells it from what the pass before left.
@@ -53,6 +55,10 @@ __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job 
   const int passes = passes_for(range);
   for (int64_t i = tn_thread_index(); i < job.notice_vectors; i += tn_thread_count())
     static_cast<int4 *>(job.notices)[i] = {-1, -1, -1, -1};
+  // With an odd number of passes, the first writes over the order that it is to go on from.
+  for (int64_t i = tn_thread_index(); job.s.order && passes % 2 && i < job.s.count;
+       i += tn_thread_count())
+    job.orders[1][i] = job.orders[0][i];
   for (int i = threadIdx.x; i < passes * TN_DIGITS; i += COUNTING_THREADS)
     counts[i / TN_DIGITS][i % TN_DIGITS] = 0;
   __syncthreads();
@@ -67,6 +73,7 @@ __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job 
           atomicAdd(&counts[pass][digit_of(varying, pass * TN_DIGIT_BITS)], 1);
       }
     }
+    return true;
   });
   __syncthreads();
   for (int i = threadIdx.x; i < passes * TN_DIGITS; i += COUNTING_THREADS) {
@@ -114,6 +121,42 @@ __device__ unsigned rank_in_warp(unsigned digit, unsigned *counts) {
   return __shfl_sync(TN_ALL_LANES, earlier, last) + below;
 }
 
+// Each result is the key's rank times TN_DIGITS, plus its digit.
+template <typename Bits, int KEYS>
+__device__ void rank_keys(const Bits (&keys)[KEYS], int shift, unsigned *counts,
+                          unsigned (&ranks)[KEYS]) {
+#pragma unroll
+  for (int i = 0; i < KEYS; i++) {
+    const unsigned digit = digit_of(keys[i], shift);
+    ranks[i] = rank_in_warp(digit, counts) * TN_DIGITS + digit;
+    asm volatile("" : "+r"(ranks[i]));  // Keeps the two in one register.
+  }
+}
+
+// Replaces each warp's count of the thread's digit with the place of its first such key.
+__device__ void turn_into_places(unsigned (&counts)[WARPS][TN_DIGITS], unsigned next) {
+#pragma unroll
+  for (int warp = 0; warp < WARPS; warp++) {
+    const unsigned in_warp = counts[warp][threadIdx.x];
+    counts[warp][threadIdx.x] = next;
+    next += in_warp;
+  }
+}
+
+// The thread's items lie a warp apart from `first`. Past `known` positions, each is its position.
+template <int KEYS>
+__device__ void stage_order(const uint32_t *order, int known, int64_t first,
+                            const unsigned (&places)[KEYS], uint32_t *staged) {
+  uint32_t items[KEYS];
+#pragma unroll
+  for (int i = 0; i < KEYS; i++) {
+    items[i] = i * TN_WARP < known ? __ldcg(order + first + i * TN_WARP)
+                                   : static_cast<uint32_t>(first) + i * TN_WARP;
+  }
+#pragma unroll
+  for (int i = 0; i < KEYS; i++) staged[places[i]] = items[i];
+}
+
 // `own` is this tile's notice for the thread's digit. Returns the count of the earlier tiles.
 template <typename Word>
 __device__ Word look_back(const volatile Word *own, int64_t tile, Word parity) {
@@ -133,15 +176,15 @@ __device__ Word look_back(const volatile Word *own, int64_t tile, Word parity) {
 }
 
 // Between passes, keys are kept less the least of them.
-template <typename Bits, typename Word>
+template <typename Bits, typename Word, int KEYS>
 __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pass, int64_t tile,
                           Word digit_start) {
-  constexpr int KEYS = KEYS_PER_THREAD<Bits>;
+  constexpr int TILE = THREADS * KEYS;
   extern __shared__ uint64_t staging[];
   __shared__ unsigned counts[WARPS][TN_DIGITS];
   __shared__ Word offsets[TN_DIGITS];  // From a place in the tile to its place in the output.
   Bits *staged_keys = reinterpret_cast<Bits *>(staging);
-  uint32_t *staged_order = reinterpret_cast<uint32_t *>(staged_keys + TILE<Bits>);
+  uint32_t *staged_order = reinterpret_cast<uint32_t *>(staged_keys + TILE);
 
   const tn_keys<Bits> format(job.s.format);
   const Bits low = static_cast<Bits>(range.low);
@@ -151,8 +194,8 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
   int thread = threadIdx.x;
   asm volatile("" : "+r"(thread));  // Or every key's index is kept in a register from tile to tile.
   const int warp = thread / TN_WARP, first = warp * TN_WARP * KEYS + thread % TN_WARP;
-  const int64_t start = tile * TILE<Bits>;
-  const int size = static_cast<int>(tn_min(TILE<Bits>, job.s.count - start));
+  const int64_t start = tile * TILE;
+  const int size = static_cast<int>(tn_min(TILE, job.s.count - start));
 
   const Bits *from = static_cast<const Bits *>(pass == 0  ? job.s.items
                                                : odd_keys ? job.keys[0]
@@ -172,12 +215,7 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
     }
   }
   unsigned places[KEYS];
-#pragma unroll
-  for (int i = 0; i < KEYS; i++) {
-    const unsigned digit = digit_of(keys[i], shift);
-    places[i] = rank_in_warp(digit, counts[warp]) * TN_DIGITS + digit;
-    asm volatile("" : "+r"(places[i]));  // Keeps the two in one register.
-  }
+  rank_keys(keys, shift, counts[warp], places);
   __syncthreads();
 
   // Each of the first threads now sees to one digit.
@@ -191,15 +229,7 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
     *own_notice = parity | count;
   }
   const unsigned before = sum_before(count);
-  if (has_digit) {
-    unsigned next = before;
-#pragma unroll
-    for (int w = 0; w < WARPS; w++) {
-      const unsigned in_warp = counts[w][threadIdx.x];
-      counts[w][threadIdx.x] = next;
-      next += in_warp;
-    }
-  }
+  if (has_digit) turn_into_places(counts, before);
   __syncthreads();
 
 #pragma unroll
@@ -209,16 +239,9 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
   }
   uint32_t *order_out = odd ? job.orders[1] : job.orders[0];
   if (order_out) {
-    const uint32_t *order_in = (odd ? job.orders[0] : job.orders[1]) + start + first;
-    uint32_t items[KEYS];
-#pragma unroll
-    for (int i = 0; i < KEYS; i++) {
-      items[i] = pass > 0 && first + i * TN_WARP < size
-                     ? __ldcg(order_in + i * TN_WARP)
-                     : static_cast<uint32_t>(start) + first + i * TN_WARP;
-    }
-#pragma unroll
-    for (int i = 0; i < KEYS; i++) staged_order[places[i]] = items[i];
+    const uint32_t *order_in = odd ? job.orders[0] : job.orders[1];
+    stage_order(order_in, pass > 0 || job.s.order ? size - first : 0, start + first, places,
+                staged_order);
   }
   if (has_digit) {
     const Word earlier = look_back(own_notice, tile, parity);
@@ -237,7 +260,7 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
   }
 }
 
-template <typename Bits, typename Word>
+template <typename Bits, typename Word, int KEYS>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(const sort_job job) {
   __shared__ int64_t ticket;
   tn_await_previous();
@@ -267,57 +290,53 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(cons
       digit_start = static_cast<Word>(
           sum_before(threadIdx.x < TN_DIGITS ? survey->histograms[pass][threadIdx.x] : 0));
     }
-    sort_tile<Bits, Word>(job, range, pass, own - (pass_end - job.tiles), digit_start);
+    sort_tile<Bits, Word, KEYS>(job, range, pass, own - (pass_end - job.tiles), digit_start);
   }
 }
 
-template <typename Bits, typename Word>
+template <typename Bits, typename Word, int KEYS>
 tenon_status launch(tenon_call *call, sort_job job) {
+  constexpr int TILE = THREADS * KEYS;
   const int64_t count = job.s.count;
-  const int shared_bytes = TILE<Bits> * (sizeof(Bits) + (job.orders[0] ? sizeof(uint32_t) : 0));
-  TENON_TRY((tn_allow_shared_bytes<radix_sort<Bits, Word>>(
-      call, TILE<Bits> * (sizeof(Bits) + sizeof(uint32_t)))));
-  job.tiles = tn_ceil_div(count, TILE<Bits>);
+  const int shared_bytes = TILE * (sizeof(Bits) + (job.orders[0] ? sizeof(uint32_t) : 0));
+  TENON_TRY((tn_allow_shared_bytes<radix_sort<Bits, Word, KEYS>>(
+      call, TILE * (sizeof(Bits) + sizeof(uint32_t)))));
+  job.tiles = tn_ceil_div(count, TILE);
   job.notice_vectors = job.tiles * TN_DIGITS * sizeof(Word) / sizeof(int4);
-  // A tensor and not scratch, so that the outputs can have the memory after it.
-  const int64_t order_bytes = job.orders[0] ? tn_ceil_div(count, 4) * 16 : 0;
-  const int64_t bytes = job.notice_vectors * sizeof(int4) + order_bytes + count * sizeof(Bits);
-  tenon_tensor spare;
-  TENON_TRY(tenon_tensor_empty(call->request, TENON_UINT8, 1, &bytes, &spare));
-  char *after_notices =
-      static_cast<char *>(job.notices = spare.data) + job.notice_vectors * sizeof(int4);
-  job.orders[1] = order_bytes ? reinterpret_cast<uint32_t *>(after_notices) : nullptr;
-  job.keys[1] = after_notices + order_bytes;
-  tenon_status status = tn_launch_next(
+  const int64_t notice_bytes = job.notice_vectors * sizeof(int4),
+                order_bytes = job.orders[0] ? tn_ceil_div(count, 4) * 16 : 0;
+  tn_temporary<char> spare;
+  TENON_TRY(spare.allocate(call, notice_bytes + order_bytes + count * sizeof(Bits)));
+  job.notices = spare.data();
+  job.orders[1] = order_bytes ? reinterpret_cast<uint32_t *>(spare.data() + notice_bytes) : nullptr;
+  job.keys[1] = spare.data() + notice_bytes + order_bytes;
+  TENON_TRY(tn_launch_next(
       call, count_digits<Bits>,
       {tn_resident_blocks(call, count, COUNTING_THREADS * TN_KEYS_IN_FLIGHT, 2), COUNTING_THREADS},
-      job);
-  if (status == TENON_OK) {
-    status = tn_launch_next(call, radix_sort<Bits, Word>,
-                            {tn_resident_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR), THREADS,
-                             static_cast<size_t>(shared_bytes)},
-                            job);
-  }
-  tenon_tensor_release(&spare);
-  return status;
+      job));
+  return tn_launch_next(call, radix_sort<Bits, Word, KEYS>,
+                        {tn_resident_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR), THREADS,
+                         static_cast<size_t>(shared_bytes)},
+                        job);
 }
 
 template <typename Bits>
-tenon_status choose_word(tenon_call *call, const sort_job &job) {
-  return job.s.count <= notice<uint32_t>::COUNT ? launch<Bits, uint32_t>(call, job)
-                                                : launch<Bits, uint64_t>(call, job);
+tenon_status dispatch(tenon_call *call, const sort_job &job) {
+  if (job.s.count <= MOST_FOR_SMALL_TILES) return launch<Bits, uint32_t, FEWEST_KEYS>(call, job);
+  return job.s.count <= notice<uint32_t>::COUNT
+             ? launch<Bits, uint32_t, MOST_KEYS<Bits>>(call, job)
+             : launch<Bits, uint64_t, MOST_KEYS<Bits>>(call, job);
 }
 
 }  // namespace
 
-tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, bool with_order,
+tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
                            tn_survey *survey) {
-  sort_job job = {*sequence, survey, {sorted}, {}, nullptr, 0, 0};
-  if (with_order) TENON_TRY(tn_scratch_array(call, sequence->count, &job.orders[0]));
+  sort_job job = {*sequence, survey, {sorted}, {order}, nullptr, 0, 0};
   sequence->ordered = sorted;
-  sequence->order = job.orders[0];
+  sequence->order = order;
   const size_t size = sequence->format.size;
-  return (size == 8   ? choose_word<uint64_t>
-          : size == 4 ? choose_word<uint32_t>
-                      : choose_word<uint16_t>)(call, job);
+  return (size == 8   ? dispatch<uint64_t>
+          : size == 4 ? dispatch<uint32_t>
+                      : dispatch<uint16_t>)(call, job);
 }

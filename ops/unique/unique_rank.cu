@@ -54,9 +54,7 @@ tenon_status launch(tenon_call *call, const tn_sequence &s, void *sorted, uint32
 }  // namespace
 
 tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
-                             bool with_order) {
-  uint32_t *order = nullptr;
-  if (with_order) TENON_TRY(tn_scratch_array(call, sequence->count, &order));
+                             uint32_t *order) {
   sequence->ordered = sorted;
   sequence->order = order;
   return TN_DISPATCH_BITS(sequence->format.size, launch, call, *sequence,

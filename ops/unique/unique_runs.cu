@@ -7,8 +7,12 @@ namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
 
+// Items for each thread.
 template <typename Bits>
-constexpr int ROUNDS_OF = sizeof(Bits) == 8 ? 16 : 32;
+constexpr int MOST_ROUNDS = sizeof(Bits) == 8 ? 16 : 32;
+constexpr int FEWEST_ROUNDS = 4;
+// Up to here, large tiles would leave most multiprocessors idle.
+constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 20;
 
 // Each word is 0 until it is written.
 struct notice {
@@ -18,6 +22,20 @@ struct notice {
 
 constexpr uint64_t OWN = 1, TOTAL = 2;
 
+// Item numbers in two halves, of which the high ones exist only from 2^32 items on.
+struct item_list {
+  uint32_t *low, *high;
+
+  __device__ void set(int64_t index, int64_t item) const {
+    low[index] = static_cast<uint32_t>(item);
+    if (high) high[index] = static_cast<uint32_t>(item >> 32);
+  }
+
+  __device__ int64_t get(int64_t index) const {
+    return low[index] | (high ? int64_t{high[index]} << 32 : 0);
+  }
+};
+
 struct runs_job {
   tn_sequence s;
   const tn_survey *survey;
@@ -25,7 +43,7 @@ struct runs_job {
   int64_t *total;
   void *values;
   int64_t *inverse, *counts;
-  int64_t *firsts;  // For slices: the item that starts each run.
+  item_list firsts;  // For slices: the item that starts each run.
 };
 
 struct tally {
@@ -110,13 +128,45 @@ __global__ void __launch_bounds__(THREADS) clear(notice *notices, int64_t tiles)
   for (int64_t i = tn_thread_index(); i < tiles; i += tn_thread_count()) notices[i] = {};
 }
 
+struct placed_tile {
+  int64_t start;
+  int size;
+  int64_t earlier_runs, earlier_start;  // The latter is where the last of those starts.
+};
+
+// The start of a run writes the count of the one before, and the last position that of the last.
+// `so_far` is of the tile's earlier warps.
+template <bool MARKS, int ROUNDS>
+__device__ void write_indices(const runs_job &job, const placed_tile tile, unsigned own_starts,
+                              tally so_far) {
+  const tn_sequence &s = job.s;
+  const int lane = threadIdx.x % TN_WARP, first = threadIdx.x / TN_WARP * ROUNDS * TN_WARP;
+#pragma unroll 4
+  for (int round = 0; round < ROUNDS && first + round * TN_WARP < tile.size; round++) {
+    const bool is_start = own_starts >> round & 1;
+    const unsigned starts = __ballot_sync(TN_ALL_LANES, is_start);
+    tally before = so_far;
+    before.add(starts & ((1U << lane) - 1), first + round * TN_WARP);
+    so_far.add(starts, first + round * TN_WARP);
+    const int64_t position = tile.start + first + round * TN_WARP + lane,
+                  item = s.order && position < s.count ? __ldg(&s.order[position]) : position;
+    const int64_t run = tile.earlier_runs + before.runs + is_start - 1;
+    const int64_t length =
+        position - (before.runs ? tile.start + before.last_start : tile.earlier_start);
+    if (job.inverse && position < s.count) job.inverse[item] = run;
+    if (MARKS && is_start) job.firsts.set(run, item);
+    if (job.counts && is_start && run > 0) job.counts[run - 1] = length;
+    if (job.counts && position == s.count - 1) job.counts[run] = is_start ? 1 : length + 1;
+  }
+}
+
 // A warp takes ROUNDS times 32 items in a row. With MARKS, they are bytes that say where runs
 // start.
-template <typename Bits, bool MARKS>
+template <typename Bits, bool MARKS, int ROUNDS>
 __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
   __shared__ tally of_warp[WARPS];
   __shared__ int64_t earlier_start;
-  constexpr int ROUNDS = ROUNDS_OF<Bits>, TILE = THREADS * ROUNDS;
+  constexpr int TILE = THREADS * ROUNDS;
   tn_await_previous();
   if (job.survey && job.survey->summary.range.bitmap_words) return;
   const tn_sequence &s = job.s;
@@ -165,7 +215,7 @@ __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
     so_far = {};
   }
 
-  if (job.values) {
+  if constexpr (!MARKS) {
     Bits *values = static_cast<Bits *>(job.values) + earlier_runs + so_far.runs;
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
@@ -174,37 +224,49 @@ __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
       values += __popc(starts);
     }
   }
-  if (!job.inverse && !job.counts && !job.firsts) return;
+  if (!job.inverse && !job.counts && !MARKS) return;
   __syncthreads();
-  // The start of a run writes the count of the one before, and the last position that of the last.
-#pragma unroll 4
-  for (int round = 0; round < ROUNDS && first + round * TN_WARP < size; round++) {
-    const bool is_start = own_starts >> round & 1;
-    const unsigned starts = __ballot_sync(TN_ALL_LANES, is_start);
-    tally before = so_far;
-    before.add(starts & ((1U << lane) - 1), first + round * TN_WARP);
-    so_far.add(starts, first + round * TN_WARP);
-    const int64_t position = start + first + round * TN_WARP + lane,
-                  item = s.order && round < rounds ? __ldg(&s.order[position]) : position;
-    const int64_t run = earlier_runs + before.runs + is_start - 1;
-    const int64_t length = position - (before.runs ? start + before.last_start : earlier_start);
-    if (job.inverse && position < s.count) job.inverse[item] = run;
-    if (job.firsts && is_start) job.firsts[run] = item;
-    if (job.counts && is_start && run > 0) job.counts[run - 1] = length;
-    if (job.counts && position == s.count - 1) job.counts[run] = is_start ? 1 : length + 1;
-  }
+  write_indices<MARKS, ROUNDS>(job, {start, size, earlier_runs, earlier_start}, own_starts, so_far);
 }
 
 // values is [outer, runs, inner].
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    write_slices(const tn_sequence s, const int64_t *firsts, tn_divisor runs, tn_divisor inner,
+    write_slices(const tn_sequence s, const item_list firsts, tn_divisor runs, tn_divisor inner,
                  Bits *values) {
   for (int64_t i = tn_thread_index(); i < runs.value * s.width; i += tn_thread_count()) {
     int64_t outer = i;
-    const int64_t within = tn_peel(outer, inner), item = firsts[tn_peel(outer, runs)];
+    const int64_t within = tn_peel(outer, inner), item = firsts.get(tn_peel(outer, runs));
     values[i] = static_cast<const Bits *>(s.items)[item * s.width + outer * inner.value + within];
   }
+}
+
+template <typename Bits, bool MARKS>
+tenon_status launch_runs(tenon_call *call, runs_job *job, tn_survey *survey) {
+  const bool few = job->s.count <= MOST_FOR_SMALL_TILES;
+  const int64_t tiles =
+      tn_ceil_div(job->s.count, THREADS * (few ? FEWEST_ROUNDS : MOST_ROUNDS<Bits>));
+  TENON_TRY(tn_scratch_array(call, tiles + 1, &job->notices));
+  job->total = survey ? &survey->summary.runs : reinterpret_cast<int64_t *>(job->notices + tiles);
+  if (tiles > 1) {
+    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job->notices,
+                             tiles));
+  }
+  return tn_launch_next(
+      call,
+      few ? write_runs<Bits, MARKS, FEWEST_ROUNDS> : write_runs<Bits, MARKS, MOST_ROUNDS<Bits>>,
+      {tenon_grid_size(tiles, 1), THREADS}, *job);
+}
+
+tenon_status launch_runs_of_slices(tenon_call *call, runs_job *job) {
+  const int64_t count = job->s.count;
+  TENON_TRY(tn_scratch_array(call, count, &job->firsts.low));
+  if (count > UINT32_MAX) TENON_TRY(tn_scratch_array(call, count, &job->firsts.high));
+  tn_temporary<uint8_t> marks;
+  TENON_TRY(marks.allocate(call, count));
+  TENON_TRY(tn_mark_slices(call, job->s, marks.data()));
+  job->s.ordered = marks.data();
+  return launch_runs<uint8_t, true>(call, job, nullptr);
 }
 
 tenon_status reserve(tenon_call *call, runs_job *job) {
@@ -214,28 +276,16 @@ tenon_status reserve(tenon_call *call, runs_job *job) {
   };
   if (options.return_inverse) TENON_TRY(output(TN_UNIQUE_INVERSE, &job->inverse));
   if (options.return_counts) TENON_TRY(output(TN_UNIQUE_COUNTS, &job->counts));
-  if (job->s.width == 1) return output(TN_UNIQUE_VALUES, &job->values);
-  uint8_t *marks;
-  TENON_TRY(tn_scratch_array(call, job->s.count, &marks));
-  TENON_TRY(tn_scratch_array(call, job->s.count, &job->firsts));
-  job->s.ordered = marks;
-  return tn_mark_slices(call, job->s, marks);
+  return job->s.width == 1 ? output(TN_UNIQUE_VALUES, &job->values) : TENON_OK;
 }
 
 template <typename Bits>
 tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
                    tn_unique_summary *summary) {
-  const int64_t tiles =
-      tn_ceil_div(s.count, THREADS * (s.width == 1 ? ROUNDS_OF<Bits> : ROUNDS_OF<uint8_t>));
-  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, {}};
   TENON_TRY(reserve(call, &job));
-  TENON_TRY(tn_scratch_array(call, tiles + 1, &job.notices));
-  job.total = survey ? &survey->summary.runs : reinterpret_cast<int64_t *>(job.notices + tiles);
-  if (tiles > 1)
-    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job.notices,
-                             tiles));
-  TENON_TRY(tn_launch_next(call, job.values ? write_runs<Bits, false> : write_runs<uint8_t, true>,
-                           {tenon_grid_size(tiles, 1), THREADS}, job));
+  TENON_TRY((s.width == 1 ? launch_runs<Bits, false>(call, &job, survey)
+                          : launch_runs_of_slices(call, &job)));
   static_assert(offsetof(tn_unique_summary, runs) == 0);
   TENON_TRY(
       tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));

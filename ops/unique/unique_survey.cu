@@ -28,9 +28,15 @@ __device__ extent reduce_block(const extent &own) {
   return reduce(storage).Reduce(own, combine());
 }
 
+__device__ int agreeing_low_bits(uint64_t varying) {
+  return varying ? __ffsll(static_cast<long long>(varying)) - 1 : 0;
+}
+
+// A thread stops once its own keys span more than `widest_of_use`, as more keys only widen that.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    measure(const tn_key_format format, const void *elements, int64_t count, extent *of_block) {
+    measure(const tn_key_format format, const void *elements, int64_t count, uint64_t widest_of_use,
+            extent *of_block) {
   tn_let_next_start();
   const Bits first = tn_keys<Bits>(format).key(*static_cast<const Bits *>(elements));
   Bits least = static_cast<Bits>(NOTHING.least), greatest = 0, varying = 0;
@@ -40,6 +46,10 @@ __global__ void __launch_bounds__(THREADS)
       greatest = key > greatest ? key : greatest;
       varying |= key ^ first;
     }
+    if (static_cast<uint64_t>(greatest - least) >> agreeing_low_bits(varying) <= widest_of_use)
+      return true;
+    least = 0, greatest = varying = static_cast<Bits>(~Bits{0});
+    return false;
   });
   const extent total = reduce_block({least, greatest, varying});
   if (threadIdx.x == 0) of_block[blockIdx.x] = total;
@@ -47,7 +57,7 @@ __global__ void __launch_bounds__(THREADS)
 
 // Each NaN is a value of its own, so a bit cannot stand for them.
 __device__ tn_key_range plan(const tn_key_format &format, const extent &all, int64_t capacity) {
-  const int shift = all.varying ? __ffsll(static_cast<long long>(all.varying)) - 1 : 0;
+  const int shift = agreeing_low_bits(all.varying);
   const uint64_t last = (all.greatest - all.least) >> shift;
   const bool fits =
       last / 32 < static_cast<uint64_t>(capacity) && !tn_is_nan_key(&format, all.greatest);
@@ -78,8 +88,12 @@ __global__ void __launch_bounds__(THREADS)
 
 template <typename Bits>
 tenon_status launch_measure(tenon_call *call, const tn_key_format &format, const void *elements,
-                            int64_t count, unsigned blocks, extent *of_block) {
-  return tenon_launch(call, measure<Bits>, {blocks, THREADS}, format, elements, count, of_block);
+                            int64_t count, tn_bitmap bitmap, unsigned blocks, extent *of_block) {
+  const int64_t saves_a_pass = INT64_C(1) << (8 * sizeof(Bits) - TN_DIGIT_BITS);
+  const uint64_t widest_of_use =
+      bitmap.words ? tn_max(32 * bitmap.capacity, saves_a_pass) : UINT64_MAX;
+  return tenon_launch(call, measure<Bits>, {blocks, THREADS}, format, elements, count,
+                      widest_of_use, of_block);
 }
 
 }  // namespace
@@ -91,8 +105,8 @@ tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const
   TENON_TRY(tenon_call_scratch(call, 1, sizeof(tn_survey) + blocks * sizeof(extent),
                                reinterpret_cast<void **>(out)));
   auto *of_block = reinterpret_cast<extent *>(*out + 1);
-  TENON_TRY(TN_DISPATCH_BITS(format.size, launch_measure, call, format, elements, count, blocks,
-                             of_block));
+  TENON_TRY(TN_DISPATCH_BITS(format.size, launch_measure, call, format, elements, count, bitmap,
+                             blocks, of_block));
   return tn_launch_next(call, choose,
                         {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
                         format, of_block, blocks, bitmap, *out);

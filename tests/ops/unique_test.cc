@@ -128,6 +128,30 @@ TEST_P(Unique, SlicesThatTheirLeadingColumnsDoNotSettle) {
   }
 }
 
+// Each tie is a group of slices that agree in all but their last column.
+TEST_P(Unique, TiesOfEveryLengthAmongSlices) {
+  for (const Shape &shape : {Shape{900, 3}, {9000, 4}, {9000, 7}, {300, 300}}) {
+    for (const int64_t longest : {2, 32, 200}) {
+      Array x = Normal(F32, shape);
+      const int64_t width = shape[1];
+      for (int64_t row = 1, left = 0; row < shape[0]; row++) {
+        left = left ? left - 1 : Integer(0, longest - 1);
+        // Rows are taken in a scattered order.
+        const int64_t to = row * 7 % shape[0] * width, from = (row - 1) * 7 % shape[0] * width;
+        if (left) std::copy_n(&x[from], width - 1, &x[to]);
+        x[to + width - 1] = static_cast<double>(Integer(0, 9));
+      }
+      Check(x, 0);
+    }
+  }
+}
+
+// One of every number of passes, for both halves of the prefix.
+TEST_P(Unique, SlicesThatFitTheirPrefix) {
+  for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
+    Check(Integers(I64, {8200, 2}, 0, (int64_t{1} << bits) - 1), 0);
+}
+
 TEST_P(Unique, EachNanIsItsOwnValueAndSortsLast) {
   Conforms(Ask(Array(F32, {6}, {7, NAN, 3, 7, NAN, 3}), std::nullopt, false, false, true),
            {Array(F32, {4}, {3, 7, NAN, NAN}), std::nullopt, Array(I64, {4}, {2, 2, 1, 1})});
@@ -193,5 +217,19 @@ TEST_P(Unique, RefusesBadInput) {
 }
 
 ON_EVERY_DEVICE(Unique);
+
+using UniqueInLargeTiles = Unique;
+
+TEST_P(UniqueInLargeTiles, ElementsAndSlices) {
+  constexpr int64_t kCount = (1 << 20) + 77;
+  Check(Normal(F32, {kCount}));
+  Check(Integers(I64, {kCount}, 0, int64_t{1} << 39));
+  Array slices = Integers(F32, {kCount, 3}, -99, 99);
+  for (int64_t i = 0; i < slices.size(); i++)
+    slices[i] = i % 3 == 2 ? slices[i] : static_cast<float>(i % 7 - 3) / 3;
+  Check(slices, 0);
+}
+
+ON_THE_GPU(UniqueInLargeTiles);
 
 }  // namespace
