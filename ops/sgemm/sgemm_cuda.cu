@@ -1,5 +1,6 @@
-// Chooses sgemm's method. A few rows are bound by reading the other operand, and large products by
-// the tensor cores. cuBLAS takes the rest, and all that is not at the precision fp32.
+// Chooses sgemm's method. A few rows are bound by reading the other operand, small results by how
+// much of the GPU they occupy, and large products by the tensor cores. cuBLAS takes the rest, and
+// all that is not at the precision fp32.
 #include "ops/sgemm/sgemm.cuh"
 
 namespace {
@@ -27,6 +28,7 @@ tenon_status multiply(tenon_call *call, const tenon_gemm *g) {
                               g->beta};
   const tn_product flat = g->m <= g->n ? product : product.transposed();
   if (tn_suits_few_rows(call, flat)) return tn_multiply_few_rows(call, flat);
+  if (tn_suits_small_tiles(call, flat)) return tn_multiply_small_tiles(call, flat);
   const tn_product row_major = g->c.column_major ? product.transposed() : product;
   if (tn_suits_tensor_cores(call, row_major)) {
     const tenon_status status = tn_multiply_on_tensor_cores(call, row_major);

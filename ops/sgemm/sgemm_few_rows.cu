@@ -5,9 +5,11 @@
 namespace {
 
 // Lanes lie along whichever of b's dimensions is contiguous.
-constexpr int ALONG_K_THREADS = 128, ALONG_K_LINES = 4;
+constexpr int ALONG_K_THREADS = 128;
 constexpr int ACROSS_THREADS = 512, ACROSS_LINES = 32;
-constexpr int64_t SHORTEST_K = 128;
+
+// Several rows of a are worth sharing among lines. For one, smaller blocks balance better.
+__host__ __device__ constexpr int along_k_lines(int64_t rows) { return rows == 1 ? 1 : 4; }
 
 template <int VALUE>
 struct constant {
@@ -19,7 +21,8 @@ __device__ tn_vector<float, WIDTH> load(const float *address) {
   return *reinterpret_cast<const tn_vector<float, WIDTH> *>(address);
 }
 
-// Passes by the first-level cache, which is for a.
+// Vectors pass by the first-level cache, which is for a. Single floats share sectors with their
+// neighbours, so they stay in it, and ask memory for a longer stretch.
 template <int WIDTH>
 __device__ tn_vector<float, WIDTH> stream(const float *address) {
   tn_vector<float, WIDTH> v;
@@ -28,7 +31,7 @@ __device__ tn_vector<float, WIDTH> stream(const float *address) {
                  : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3])
                  : "l"(address));
   } else {
-    asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(v.at[0]) : "l"(address));
+    asm volatile("ld.global.nc.L2::256B.f32 %0, [%1];" : "=f"(v.at[0]) : "l"(address));
   }
   return v;
 }
@@ -41,28 +44,9 @@ __device__ void walk_k(int k, int64_t end, Visit visit) {
   if constexpr (STEPS > 1) walk_k<STEPS / 2, STEP>(k, end, visit);
 }
 
-// Leaves in values[0] of lane i the warp's sum of values[i % COUNT]. Each step halves what a lane
-// holds.
-template <int COUNT>
-__device__ void sum_across_lanes(float (&values)[COUNT]) {
-#pragma unroll
-  for (int half = COUNT / 2; half > 0; half /= 2) {
-    const bool upper = threadIdx.x & half;
-#pragma unroll
-    for (int i = 0; i < half; i++) {
-      const float kept = upper ? values[i + half] : values[i],
-                  sent = upper ? values[i] : values[i + half];
-      values[i] = kept + __shfl_xor_sync(TN_ALL_LANES, sent, half);
-    }
-  }
-#pragma unroll
-  for (int distance = COUNT; distance < TN_WARP; distance *= 2)
-    values[0] += __shfl_xor_sync(TN_ALL_LANES, values[0], distance);
-}
-
 template <int ROWS, int WIDTH>
-__global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p) {
-  constexpr int LINES = ALONG_K_LINES, WARPS = ALONG_K_THREADS / TN_WARP;
+__global__ void __launch_bounds__(ALONG_K_THREADS, ROWS == 1 ? 12 : 4) along_k(const tn_product p) {
+  constexpr int LINES = along_k_lines(ROWS), WARPS = ALONG_K_THREADS / TN_WARP;
   constexpr int STEPS_IN_FLIGHT = (WIDTH == 1 ? 16 : 4) / (ROWS > 2 ? 2 : 1);
   __shared__ float of_warp[WARPS][TN_WARP];
   const int64_t first = blockIdx.x * int64_t{LINES};
@@ -93,7 +77,7 @@ __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p
           }
         }
       });
-  sum_across_lanes(sums);
+  tn_sum_across_lanes(sums);
   of_warp[threadIdx.x / TN_WARP][threadIdx.x % TN_WARP] = sums[0];
   __syncthreads();
   const int64_t row = threadIdx.x / LINES, column = first + threadIdx.x % LINES;
@@ -103,23 +87,35 @@ __global__ void __launch_bounds__(ALONG_K_THREADS, 4) along_k(const tn_product p
   p.store(blockIdx.y, row, column, sum);
 }
 
-template <int ROWS, int WIDTH>
-__global__ void __launch_bounds__(ACROSS_THREADS, ROWS *WIDTH > 8 ? 1 : 2)
+// A thread has four lines: side by side if they make a vector, and otherwise LANES apart.
+template <int ROWS, bool VECTORS>
+__global__ void __launch_bounds__(ACROSS_THREADS, ROWS > 2 ? 1 : 2)
     across_lines(const tn_product p) {
-  constexpr int LANES = ACROSS_LINES / WIDTH, STEP = ACROSS_THREADS / LANES,
-                WARPS = ACROSS_THREADS / TN_WARP;
-  constexpr int STEPS_IN_FLIGHT = WIDTH == 1 ? 16 : 8;
+  constexpr int WIDTH = 4, LANES = ACROSS_LINES / WIDTH, STEP = ACROSS_THREADS / LANES,
+                WARPS = ACROSS_THREADS / TN_WARP, STEPS_IN_FLIGHT = 8;
   __shared__ float of_warp[WARPS][ROWS][ACROSS_LINES];
   const int64_t first = blockIdx.x * int64_t{ACROSS_LINES};
-  const int own = threadIdx.x % LANES * WIDTH;
-  const float *b = p.b.line(blockIdx.y, tn_min(first + own, p.b.count - WIDTH));
+  const int lane = threadIdx.x % LANES;
+  const auto own = [&](int i) { return VECTORS ? lane * WIDTH + i : i * LANES + lane; };
+  const float *b[WIDTH];
+#pragma unroll
+  for (int i = 0; i < WIDTH; i++)
+    b[i] = p.b.line(blockIdx.y, tn_min(first + own(i), p.b.count - (VECTORS ? WIDTH : 1)));
 
   float sums[ROWS][WIDTH] = {};
   walk_k<STEPS_IN_FLIGHT, STEP>(threadIdx.x / LANES, p.k, [&](int k, auto count) {
     constexpr int steps = decltype(count)::value;
     tn_vector<float, WIDTH> from_b[steps];
 #pragma unroll
-    for (int s = 0; s < steps; s++) from_b[s] = stream<WIDTH>(b + (k + s * STEP) * p.b.k_stride);
+    for (int s = 0; s < steps; s++) {
+      const int64_t offset = (k + s * STEP) * p.b.k_stride;
+      if constexpr (VECTORS) {
+        from_b[s] = stream<WIDTH>(b[0] + offset);
+      } else {
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) from_b[s].at[i] = stream<1>(b[i] + offset).at[0];
+      }
+    }
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
       const float *a = p.a.line(blockIdx.y, tn_min(r, p.a.count - 1)) + k;
@@ -134,7 +130,7 @@ __global__ void __launch_bounds__(ACROSS_THREADS, ROWS *WIDTH > 8 ? 1 : 2)
     for (int distance = LANES; distance < TN_WARP; distance *= 2)
       sum += __shfl_xor_sync(TN_ALL_LANES, sum, distance);
     if (threadIdx.x % TN_WARP < LANES)
-      of_warp[threadIdx.x / TN_WARP][i / WIDTH][own + i % WIDTH] = sum;
+      of_warp[threadIdx.x / TN_WARP][i / WIDTH][own(i % WIDTH)] = sum;
   }
   __syncthreads();
   const int row = threadIdx.x / ACROSS_LINES, line = threadIdx.x % ACROSS_LINES;
@@ -144,31 +140,48 @@ __global__ void __launch_bounds__(ACROSS_THREADS, ROWS *WIDTH > 8 ? 1 : 2)
   p.store(blockIdx.y, row, first + line, sum);
 }
 
+bool lies_along_k(const tn_product &p) { return p.b.k_stride == 1; }
+
+bool has_vectors(const tn_product &p) {
+  return lies_along_k(p) ? p.k % 4 == 0 && p.a.has_vectors_along_k() && p.b.has_vectors_along_k()
+                         : p.b.count % 4 == 0 && p.b.k_stride % 4 == 0 && p.b.starts_aligned();
+}
+
 int64_t blocks_for(const tn_product &p) {
-  return tn_ceil_div(p.b.count, p.b.k_stride == 1 ? ALONG_K_LINES : ACROSS_LINES);
+  return tn_ceil_div(p.b.count, lies_along_k(p) ? along_k_lines(p.a.count) : ACROSS_LINES);
 }
 
 template <int ROWS>
 tenon_status launch(const tenon_call *call, const tn_product &p) {
   const dim3 grid(static_cast<unsigned>(blocks_for(p)), static_cast<unsigned>(p.batch));
-  if (p.b.k_stride == 1) {
-    const bool wide = p.k % 4 == 0 && p.a.has_vectors_along_k() && p.b.has_vectors_along_k();
-    return tenon_launch(call, wide ? along_k<ROWS, 4> : along_k<ROWS, 1>, {grid, ALONG_K_THREADS},
-                        p);
+  if (lies_along_k(p)) {
+    return tenon_launch(call, has_vectors(p) ? along_k<ROWS, 4> : along_k<ROWS, 1>,
+                        {grid, ALONG_K_THREADS}, p);
   }
-  const bool wide = p.b.count % 4 == 0 && p.b.k_stride % 4 == 0 && p.b.starts_aligned();
-  return tenon_launch(call, wide ? across_lines<ROWS, 4> : across_lines<ROWS, 1>,
+  return tenon_launch(call, has_vectors(p) ? across_lines<ROWS, true> : across_lines<ROWS, false>,
                       {grid, ACROSS_THREADS}, p);
+}
+
+// Below this, adding up the threads' shares costs more than the products, above all in many blocks.
+int64_t shortest_k(const tn_product &p) { return p.b.count * p.batch > 4096 ? 512 : 128; }
+
+// Past this, as measured on Hopper, cuBLAS does better by splitting k among blocks. It has kernels
+// of its own for one row, which alignment does not slow.
+int64_t longest_k(const tn_product &p, int64_t processors) {
+  const int64_t blocks = blocks_for(p) * p.batch, any = INT32_MAX / 2;
+  if (p.a.count == 1 && !has_vectors(p)) {
+    if (lies_along_k(p)) return blocks >= 32 * processors ? any : 4608;
+    return blocks > processors ? 0 : 4 * blocks >= processors ? 1536 : 512;
+  }
+  return 2 * blocks >= processors ? any : 1024;
 }
 
 }  // namespace
 
-// With too few blocks for its k, cuBLAS does better by splitting k among them.
 bool tn_suits_few_rows(const tenon_call *call, const tn_product &p) {
-  const bool fills_the_gpu = 2 * blocks_for(p) * p.batch >= call->device->multiprocessors;
-  return p.a.count <= TN_FEW_ROWS && p.a.k_stride == 1 && p.k >= SHORTEST_K &&
-         p.k <= INT32_MAX / 2 && p.batch <= UINT16_MAX && blocks_for(p) <= INT32_MAX &&
-         (fills_the_gpu || p.k <= 8 * SHORTEST_K);
+  return p.a.count <= TN_FEW_ROWS && p.a.k_stride == 1 && p.batch <= UINT16_MAX &&
+         blocks_for(p) <= INT32_MAX && p.k >= shortest_k(p) &&
+         p.k <= longest_k(p, call->device->multiprocessors);
 }
 
 tenon_status tn_multiply_few_rows(tenon_call *call, const tn_product &p) {

@@ -1,13 +1,14 @@
 // Float32 products on float16 tensor cores, after Ootomo and Yokota (2022), in three kernels.
 //
-// Split: each line is scaled by a power of two that brings its largest element just under 2^15, and
-// each element becomes high + low / 2^11 in two float16s, which keep 23 of its 24 bits.
+// Split: each line is scaled by a power of two that brings its largest finite element just under
+// 2^15, and each element becomes high + low / 2^11 in two float16s, which keep 23 of its 24 bits.
 //
 // Multiply: high * high + (high * low + low * high) / 2^11. Tensor cores truncate as they add, so
-// the first term leaves them after every TN_TILE_K products, and is summed in float32.
+// the first term leaves them after every TN_TILE_K products, and is summed in float32. Where a line
+// holds inf or NaN, the first term alone is the result.
 //
 // Repair: an element more than 2^28 below its line's largest has fewer bits left. Where such losses
-// could reach a result's last bit, or a line holds inf or NaN, the result is left unwritten and
+// could reach a result's last bit, the result is left unwritten and
 // computed from the operands in plain float32.
 #ifndef TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
 #define TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
@@ -26,7 +27,7 @@ struct tn_half_tile {
 
 struct alignas(8) tn_line_scale {
   int exponent;  // Of the power of two that undoes the scaling.
-  float doubt;   // A scaled result is sure if it is at least the sum of its two lines' doubts.
+  float doubt;   // A scaled result is unsure if it is less than the sum of its two lines' doubts.
 };
 
 // Padded with zeros to whole tiles. A batch that repeats one matrix holds it once.

@@ -135,7 +135,9 @@ __device__ void multiply_tile(const tn_halves_job &job, pipeline &ring, results 
                  : "memory");
   }
 #pragma unroll
-  for (int i = 0; i < TN_RESULTS_PER_THREAD; i++) sums[i] += lows[i] * (1 / TN_LOW_SCALE);
+  for (int i = 0; i < TN_RESULTS_PER_THREAD; i++) {
+    if (isfinite(sums[i])) sums[i] += lows[i] * (1 / TN_LOW_SCALE);
+  }
 }
 
 // In two steps, since the power itself may be out of a float's range.
@@ -171,7 +173,7 @@ __device__ void store_tile(const tn_halves_job &job, unsigned tile, const result
 #pragma unroll
       for (int j = 0; j < 2; j++) {
         const bool sure =
-            fabsf(sums[i + j]) >= __int_as_float(of_row.y) + __int_as_float(doubts[j]);
+            !(fabsf(sums[i + j]) < __int_as_float(of_row.y) + __int_as_float(doubts[j]));
         values[j] = times_power_of_two(sums[i + j], of_row.x + exponents[j]);
         writes[j] = sure && column + j < columns;
         unsure |= uint64_t{!sure && column + j < columns} << (i + j);

@@ -8,11 +8,10 @@ constexpr int THREADS = 512;
 constexpr int LINES = 8;  // One sector of each k, where the lines lie side by side.
 constexpr int PIECE = 8, PIECES_PER_STEP = TN_TILE_K / PIECE;
 constexpr int TOP_EXPONENT = 14;
-constexpr float LEAST_NORMAL_HALF = 0x1p-14F;
+constexpr float LEAST_NORMAL_HALF = 0x1p-14F, LEAST_HALF = 0x1p-24F;
 // A smaller element is off by up to 2^-36, times up to 2^15. That is a last bit of 2^24 times as
 // much.
 constexpr float DOUBT_PER_SMALL_ELEMENT = 0x1p3F;
-constexpr unsigned INFINITY_BITS = 0x7F800000;
 
 // Below this SGEMM itself has hardly any error to match.
 constexpr int64_t SHORTEST_K = 256;
@@ -61,13 +60,11 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll 2
   for (int64_t first = first_piece * PIECE; first < k; first += PER_LINE * PIECE) {
     for (const float value : load_piece(o, line, first, k).at)
-      most = max(most, __float_as_uint(fabsf(value)));
+      most = max(most, isfinite(value) ? __float_as_uint(fabsf(value)) : 0);
   }
   atomicMax(&largest[own], most);
   __syncthreads();
-  const bool finite = largest[own] < INFINITY_BITS;
-  const int exponent =
-      finite && largest[own] ? ilogbf(__uint_as_float(largest[own])) - TOP_EXPONENT : 0;
+  const int exponent = largest[own] ? ilogbf(__uint_as_float(largest[own])) - TOP_EXPONENT : 0;
   // The scale of a subnormal line is itself too large for one float.
   const float scale = ldexpf(1, -exponent / 2), more_scale = ldexpf(1, -exponent + exponent / 2);
 
@@ -79,9 +76,12 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int i = 0; i < PIECE; i++) {
       const float scaled = values.at[i] * scale * more_scale;
-      high.at[i] = __float2half_rn(scaled);
+      const bool is_small = values.at[i] != 0 && fabsf(scaled) < LEAST_NORMAL_HALF;
+      // Times inf, it must give an inf of the right sign, and not NaN as zero would.
+      const bool would_vanish = is_small && fabsf(scaled) < LEAST_HALF;
+      high.at[i] = __float2half_rn(would_vanish ? copysignf(LEAST_HALF, scaled) : scaled);
       low.at[i] = __float2half_rn((scaled - __half2float(high.at[i])) * TN_LOW_SCALE);
-      small += values.at[i] != 0 && fabsf(scaled) < LEAST_NORMAL_HALF;
+      small += is_small;
     }
     tn_half_tile &tile = o.split.tiles[int64_t{band} * steps + p / PIECES_PER_STEP];
     const int place = p % PIECES_PER_STEP ^ own;
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(THREADS)
   __syncthreads();
   if (first_piece > 0) return;
   o.split.scales[int64_t{band} * TN_TILE + in_tile] = {
-      exponent, finite ? small_elements[own] * DOUBT_PER_SMALL_ELEMENT : NAN};
+      exponent, small_elements[own] * DOUBT_PER_SMALL_ELEMENT};
 }
 
 operand describe(const tn_lines &lines, const tn_split_operand &split) {
@@ -132,13 +132,12 @@ tenon_status tn_multiply_on_tensor_cores(tenon_call *call, const tn_product &p) 
   job.tiles = static_cast<unsigned>(p.batch * job.a.bands * job.b.bands);
   const int64_t bands_of_a = job.a.batch * job.a.bands,
                 bands = bands_of_a + job.b.batch * job.b.bands;
-  // A tensor and not scratch, so that the call's next product can have the memory again.
   const int64_t bytes =
       bands * (job.steps * sizeof(tn_half_tile) + TN_TILE * sizeof(tn_line_scale)) +
       job.tiles * (TN_TILE_THREADS * sizeof(uint64_t));
-  tenon_tensor memory;
-  TENON_TRY(tenon_tensor_empty(call->request, TENON_UINT8, 1, &bytes, &memory));
-  job.a.tiles = static_cast<tn_half_tile *>(memory.data);
+  tn_temporary<char> memory;
+  TENON_TRY(memory.allocate(call, bytes));
+  job.a.tiles = reinterpret_cast<tn_half_tile *>(memory.data());
   job.b.tiles = job.a.tiles + bands_of_a * job.steps;
   job.a.scales = reinterpret_cast<tn_line_scale *>(job.a.tiles + bands * job.steps);
   job.b.scales = job.a.scales + bands_of_a * TN_TILE;
@@ -149,7 +148,6 @@ tenon_status tn_multiply_on_tensor_cores(tenon_call *call, const tn_product &p) 
       tenon_launch(call, split, {a.blocks + b.blocks, THREADS}, a, b, p.k, job.steps);
   if (status == TENON_OK) status = tn_multiply_halves(call, job);
   if (status == TENON_OK) status = tn_repair_unsure(call, job);
-  tenon_tensor_release(&memory);
   // cuBLAS must not start again on a result that is partly written.
   return status == TENON_OUT_OF_MEMORY ? TENON_DEVICE_ERROR : status;
 }

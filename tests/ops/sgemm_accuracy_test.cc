@@ -89,6 +89,15 @@ TEST_P(SgemmAccuracy, InfinitiesAndNanStayInTheirRowsAndColumns) {
   Check(a, b);
 }
 
+TEST_P(SgemmAccuracy, InfinityKeepsItsSignAgainstElementsTooSmallForFloat16) {
+  Array a = Normal(F32, {M, K}), b = Spread({N, K}, -40, 30);
+  for (int64_t i = 0; i < M; i++) a[i * K + i % 5] = i % 2 ? INFINITY : -INFINITY;
+  a[3 * K + 9] = INFINITY;
+  for (int64_t j = 0; j < N; j += 7) b[j * K + j % 5] = 0;
+  Check(a, b);
+  Check(b, a);
+}
+
 TEST_P(SgemmAccuracy, WholeNumbersAreExactInEveryLayoutAndBatch) {
   const Array a = Integers(F32, {3, 601, 515}, -2049, 2049), c = Integers(F32, {643}, -9, 9);
   for (const Shape &shape : {Shape{515, 643}, {3, 515, 643}}) {

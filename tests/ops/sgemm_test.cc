@@ -80,10 +80,25 @@ TEST_P(Sgemm, MultipliesWithEveryTransposition) {
 
 TEST_P(Sgemm, FewRowsOrFewColumns) {
   for (const Shape &size :
-       {Shape{1, 36, 128}, {2, 33, 1023}, {3, 64, 516}, {8, 5, 130}, {37, 7, 256}}) {
+       {Shape{1, 36, 128}, {2, 33, 1023}, {3, 64, 516}, {8, 5, 130}, {37, 7, 256}, {1, 35, 131}}) {
     const int64_t m = size[0], n = size[1], k = size[2];
     Check({Normal(F32, {2, m, k}), Normal(F32, {2, k, n}), Normal(F32, {n}), {2, m, n}, 0.5, -2});
     Check({Normal(F32, {m, k}), Normal(F32, {n, k}), std::nullopt, {m, n}, 1, 1, false, true});
+  }
+}
+
+TEST_P(Sgemm, SmallResultsWithALongK) {
+  for (const Shape &size : {Shape{9, 15, 128}, {16, 32, 132}, {35, 17, 508}, {17, 49, 640}}) {
+    const int64_t m = size[0], n = size[1], k = size[2];
+    Check({Normal(F32, {m, k}), Normal(F32, {n, k}), std::nullopt, {m, n}, 1, 1, false, true});
+    Check({Normal(F32, {2, m, k}),
+           Normal(F32, {2, n, k}),
+           Normal(F32, {n}),
+           {2, m, n},
+           0.5,
+           -2,
+           false,
+           true});
   }
 }
 
