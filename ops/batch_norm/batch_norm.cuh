@@ -10,6 +10,11 @@
 // Sums, finishes and applies, with a block for each channel.
 bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
+// The same with a block for each strip of channels, whose planes must be narrower than a warp.
+tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm);
+// The same with a block for each multiprocessor.
+bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm);
+tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm);
 // Sums and finishes, with many blocks for each channel. Gives a tn_norm_line for each.
 tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, const void **lines);
 // Applies `lines`, or with none, the running statistics.
@@ -21,8 +26,13 @@ struct alignas(16) tn_norm_line {
   S center, x_scale, grad_scale, offset;
 };
 
-template <typename S>
-__device__ tn_norm_line<S> tn_norm_round(const tn_norm_coefficients &exact) {
+// One thread finishes each channel, once.
+template <typename T, bool BACKWARD>
+__device__ tn_norm_line<tn_sum_t<T>> tn_norm_finish_line(const tn_norm &norm, int64_t channel,
+                                                         double pivot, const tn_norm_sums &sums) {
+  using S = tn_sum_t<T>;
+  const tn_norm_coefficients exact = BACKWARD ? tn_norm_finish_backward(&norm, channel, pivot, sums)
+                                              : tn_norm_finish_forward(&norm, channel, pivot, sums);
   return {static_cast<S>(exact.center), static_cast<S>(exact.x_scale),
           static_cast<S>(exact.grad_scale), static_cast<S>(exact.offset)};
 }
@@ -50,19 +60,30 @@ __device__ inline void operator+=(tn_norm_sums &sums, const tn_norm_sums &more) 
   sums.grad += more.grad;
 }
 
-__device__ inline tn_norm_sums tn_norm_warp_sum(const tn_norm_sums &sums) {
-  return {tn_warp_sum(sums.deviation), tn_warp_sum(sums.product), tn_warp_sum(sums.grad)};
+// Adds up the lanes whose numbers differ only in the bits from `first` to below `end`.
+template <bool BACKWARD>
+__device__ tn_norm_sums tn_norm_lane_sum(tn_norm_sums sums, unsigned first = 1,
+                                         unsigned end = TN_WARP) {
+  for (unsigned distance = first; distance < end; distance *= 2) {
+    const auto across = [&](double value) {
+      return __shfl_xor_sync(TN_ALL_LANES, value, distance);
+    };
+    sums += {across(sums.deviation), across(sums.product), BACKWARD ? across(sums.grad) : 0};
+  }
+  return sums;
 }
 
-// Every thread calls it, once for each barrier of the caller's. The first warp gets the total.
-__device__ inline tn_norm_sums tn_norm_block_sum(const tn_norm_sums &sums) {
+// Every thread calls it, once for each barrier of the caller's. The first thread gets the total.
+template <bool BACKWARD>
+__device__ tn_norm_sums tn_norm_block_sum(const tn_norm_sums &sums) {
   __shared__ tn_norm_sums of_warp[TN_WARP];
-  const tn_norm_sums mine = tn_norm_warp_sum(sums);
+  const unsigned warps = blockDim.x / TN_WARP;
+  const tn_norm_sums mine = tn_norm_lane_sum<BACKWARD>(sums);
   if (threadIdx.x % TN_WARP == 0) of_warp[threadIdx.x / TN_WARP] = mine;
   __syncthreads();
   if (threadIdx.x >= TN_WARP) return {};
-  return tn_norm_warp_sum(threadIdx.x < blockDim.x / TN_WARP ? of_warp[threadIdx.x]
-                                                             : tn_norm_sums{});
+  return tn_norm_lane_sum<BACKWARD>(threadIdx.x < warps ? of_warp[threadIdx.x] : tn_norm_sums{}, 1,
+                                    warps);
 }
 
 // One thread reads these to finish a channel, while all the others wait.
@@ -83,16 +104,32 @@ constexpr tenon_dtype tn_dtype_of = std::is_same_v<T, float>    ? TENON_FLOAT32
                                     : std::is_same_v<T, __half> ? TENON_FLOAT16
                                                                 : TENON_BFLOAT16;
 
+// A vector whose 16-bit elements stay two to a register until they are used.
+template <typename T, int WIDTH>
+struct tn_packed {
+  static constexpr bool PAIRS = sizeof(T) == 2 && WIDTH > 1;
+  std::conditional_t<PAIRS, tn_vector<uint32_t, (WIDTH + 1) / 2>, tn_vector<T, WIDTH>> words;
+
+  __device__ T operator[](int i) const {
+    if constexpr (PAIRS) {
+      const auto bits = static_cast<uint16_t>(words.at[i / 2] >> i % 2 * 16);
+      return reinterpret_cast<const T &>(bits);
+    } else {
+      return words.at[i];
+    }
+  }
+};
+
 // Loads x, and backward grad_y too, at an offset in elements.
 template <typename T, int WIDTH, bool BACKWARD>
 struct tn_norm_operands {
-  tn_vector<T, WIDTH> x, grad_y;
+  using packed = tn_packed<T, WIDTH>;
+  packed x, grad_y;
 
   __device__ void load(const tn_norm &norm, int64_t offset) {
-    using vector = tn_vector<T, WIDTH>;
-    x = *reinterpret_cast<const vector *>(static_cast<const T *>(norm.x) + offset);
+    x = *reinterpret_cast<const packed *>(static_cast<const T *>(norm.x) + offset);
     grad_y = BACKWARD
-                 ? *reinterpret_cast<const vector *>(static_cast<const T *>(norm.grad_y) + offset)
+                 ? *reinterpret_cast<const packed *>(static_cast<const T *>(norm.grad_y) + offset)
                  : x;
   }
 };
@@ -100,6 +137,10 @@ struct tn_norm_operands {
 inline bool tn_norm_is_aligned(const tn_norm &norm) {
   return tn_is_vector_aligned(norm.x) && tn_is_vector_aligned(norm.grad_y) &&
          tn_is_vector_aligned(norm.out);
+}
+
+inline bool tn_norm_is_in_place(const tn_norm &norm) {
+  return norm.out == norm.x || norm.out == norm.grad_y;
 }
 
 // Yields function<T, WIDTH, BACKWARD>(call, norm, ...), with 16-byte vectors if `wide`.
@@ -143,7 +184,7 @@ __device__ void tn_walk_channel(const tn_norm &norm, const tn_channel_walk &walk
   }
 }
 
-// The first warp gets the block's sums over that stretch of the channel.
+// The first thread gets the block's sums over that stretch of the channel.
 template <typename T, int WIDTH, bool BACKWARD>
 __device__ tn_norm_sums tn_sum_channel(const tn_norm &norm, const tn_channel_walk &walk,
                                        int64_t channel, int64_t first, int64_t end, double pivot) {
@@ -152,10 +193,10 @@ __device__ tn_norm_sums tn_sum_channel(const tn_norm &norm, const tn_channel_wal
       norm, walk, channel, first, end, [&](const auto &in, int64_t) {
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-          tn_norm_accumulate<BACKWARD>(sums, pivot, in.x.at[i], in.grad_y.at[i]);
+          tn_norm_accumulate<BACKWARD>(sums, pivot, in.x[i], in.grad_y[i]);
         }
       });
-  return tn_norm_block_sum(sums);
+  return tn_norm_block_sum<BACKWARD>(sums);
 }
 
 #endif  // TENON_OPS_BATCH_NORM_BATCH_NORM_CUH_

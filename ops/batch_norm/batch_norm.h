@@ -71,6 +71,12 @@ TN_INLINE double tn_norm_pivot(const tn_norm *norm, tenon_dtype dtype, int64_t c
 TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64_t channel,
                                                       double pivot, tn_norm_sums sums) {
   const tn_norm_plan *plan = &norm->plan;
+  // Read before anything is written, so that a GPU waits for memory once.
+  const double weight = tn_norm_parameter(norm, norm->weight, channel, 1);
+  const double bias = tn_norm_parameter(norm, norm->bias, channel, 0);
+  const double running_mean = tn_norm_parameter(norm, norm->running_mean, channel, 0);
+  const double running_var = tn_norm_parameter(norm, norm->running_var, channel, 0);
+
   const double shift = sums.deviation * norm->share;
   const double spread = sums.product * norm->share - shift * shift;
   const double mean = pivot + shift, variance = spread < 0 ? 0 : spread;
@@ -78,17 +84,13 @@ TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64
   const double kept = 1 - plan->momentum;
   tn_norm_set(norm, norm->mean, channel, mean);
   tn_norm_set(norm, norm->invstd, channel, invstd);
-  tn_norm_set(
-      norm, norm->running_mean, channel,
-      kept * tn_norm_parameter(norm, norm->running_mean, channel, 0) + plan->momentum * mean);
+  tn_norm_set(norm, norm->running_mean, channel, kept * running_mean + plan->momentum * mean);
   tn_norm_set(norm, norm->running_var, channel,
-              kept * tn_norm_parameter(norm, norm->running_var, channel, 0) +
-                  plan->momentum * variance * norm->unbiasing);
+              kept * running_var + plan->momentum * variance * norm->unbiasing);
 
   // What rounding took from the center goes into the offset.
   const double center = plan->parameter_dtype == TENON_FLOAT64 ? mean : (float)mean;
-  const double scale = invstd * tn_norm_parameter(norm, norm->weight, channel, 1);
-  const double bias = tn_norm_parameter(norm, norm->bias, channel, 0);
+  const double scale = invstd * weight;
   const tn_norm_coefficients result = {center, scale, 0, bias - (pivot - center + shift) * scale};
   return result;
 }

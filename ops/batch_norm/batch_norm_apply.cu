@@ -10,6 +10,8 @@ namespace {
 
 constexpr int THREADS = 256;
 constexpr int ROWS = 4;
+// Up to here each element gets a thread: fetching longer code would cost more than it saves.
+constexpr int64_t FEW_ELEMENTS = 1 << 18;
 
 struct apply_job {
   int64_t count, row_length, items;
@@ -18,15 +20,76 @@ struct apply_job {
   const void *lines;
 };
 
-template <typename S>
-__device__ tn_norm_line<S> line_of(const tn_norm &norm, const void *lines, int64_t channel) {
-  if (lines) return static_cast<const tn_norm_line<S> *>(lines)[channel];
-  const auto parameter = [channel](const void *values, S absent) {
-    return values ? static_cast<const S *>(values)[channel] : absent;
+// A square root or a division hides a branch, behind which a later load would wait for memory a
+// second time. So every load comes first.
+template <typename S, int COUNT>
+__device__ void lines_for_inference(const tn_norm &norm, const int64_t (&channels)[COUNT],
+                                    tn_norm_line<S> (&lines)[COUNT]) {
+  S variances[COUNT];
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) {
+    const auto read = [&](const void *values) {
+      return __ldg(static_cast<const S *>(values) + channels[i]);
+    };
+    variances[i] = read(norm.running_var);
+    lines[i] = {read(norm.running_mean), norm.weight ? read(norm.weight) : 1, 0,
+                norm.bias ? read(norm.bias) : 0};
+  }
+#pragma unroll
+  for (int i = 0; i < COUNT; i++)
+    lines[i].x_scale /= sqrt(variances[i] + static_cast<S>(norm.plan.eps));
+}
+
+template <bool BACKWARD, typename S, int COUNT>
+__device__ void lines_of_channels(const tn_norm &norm, const void *given,
+                                  const int64_t (&channels)[COUNT],
+                                  tn_norm_line<S> (&lines)[COUNT]) {
+  if (!BACKWARD && !given) return lines_for_inference(norm, channels, lines);
+#pragma unroll
+  for (int i = 0; i < COUNT; i++)
+    lines[i] = static_cast<const tn_norm_line<S> *>(given)[channels[i]];
+}
+
+// The line of each element of the vector at `offset`.
+template <bool BACKWARD, typename S, int WIDTH, typename Index>
+__device__ void lines_of_vector(const tn_norm &norm, const apply_job &job, Index offset,
+                                tn_norm_line<S> (&lines)[WIDTH]) {
+  if (job.lines) tn_await_previous();
+  int64_t within = tn_peel(offset, job.inner), channel = tn_peel(offset, job.channels);
+  const auto after = [&](int64_t channel) {
+    return channel + 1 == job.channels.value ? 0 : channel + 1;
   };
-  const S deviation = sqrt(parameter(norm.running_var, 0) + static_cast<S>(norm.plan.eps));
-  return {parameter(norm.running_mean, 0), parameter(norm.weight, 1) / deviation, 0,
-          parameter(norm.bias, 0)};
+  if (WIDTH > 2 && job.inner.value >= WIDTH) {
+    tn_norm_line<S> two[2];
+    lines_of_channels<BACKWARD>(norm, job.lines, {channel, after(channel)}, two);
+    const int in_first = static_cast<int>(tn_min(job.inner.value - within, WIDTH));
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) lines[i] = i < in_first ? two[0] : two[1];
+    return;
+  }
+  int64_t channels[WIDTH];
+#pragma unroll
+  for (int i = 0; i < WIDTH; i++) {
+    channels[i] = channel;
+    if (++within == job.inner.value) within = 0, channel = after(channel);
+  }
+  lines_of_channels<BACKWARD>(norm, job.lines, channels, lines);
+}
+
+template <typename T, bool BACKWARD, typename Index>
+__device__ void apply_to_element(const tn_norm &norm, const apply_job &job, Index offset) {
+  if (offset >= job.count) return;
+  tn_norm_operands<T, 1, BACKWARD> in;
+  in.load(norm, offset);
+  tn_norm_line<tn_sum_t<T>> line[1];
+  lines_of_vector<BACKWARD>(norm, job, offset, line);
+  static_cast<T *>(norm.out)[offset] =
+      tn_norm_evaluate<BACKWARD>(line[0], norm.plan.training, in.x[0], in.grad_y[0]);
+}
+
+template <typename T, bool BACKWARD>
+__global__ void __launch_bounds__(THREADS) apply_to_few(const tn_norm norm, const apply_job job) {
+  apply_to_element<T, BACKWARD>(norm, job, static_cast<int>(tn_thread_index()));
 }
 
 template <typename T, int WIDTH, bool BACKWARD>
@@ -46,20 +109,8 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
       }
     };
     load();
-
-    if (job.lines) tn_await_previous();
     tn_norm_line<tn_sum_t<T>> lines[WIDTH];
-    int64_t plane = column, within = tn_peel(plane, job.inner);
-    int64_t channel = tn_peel(plane, job.channels);
-    lines[0] = line_of<tn_sum_t<T>>(norm, job.lines, channel);
-#pragma unroll
-    for (int i = 1; i < WIDTH; i++) {
-      lines[i] = lines[i - 1];
-      if (++within < job.inner.value) continue;
-      within = 0;
-      if (++channel == job.channels.value) channel = 0;
-      lines[i] = line_of<tn_sum_t<T>>(norm, job.lines, channel);
-    }
+    lines_of_vector<BACKWARD>(norm, job, column, lines);
 
     for (int left = job.rows; left > 0; left -= ROWS, first += ROWS * job.row_length) {
       if (left < job.rows) load();
@@ -70,24 +121,16 @@ __global__ void __launch_bounds__(THREADS) apply(const tn_norm norm, const apply
         vector out;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-          out.at[i] = tn_norm_evaluate<BACKWARD>(lines[i], norm.plan.training, in[r].x.at[i],
-                                                 in[r].grad_y.at[i]);
+          out.at[i] =
+              tn_norm_evaluate<BACKWARD>(lines[i], norm.plan.training, in[r].x[i], in[r].grad_y[i]);
         }
         *reinterpret_cast<vector *>(static_cast<T *>(norm.out) + offset) = out;
       }
     }
   }
   // The elements after the last whole vector.
-  const int64_t offset = job.count / WIDTH * WIDTH + tn_thread_index();
-  if (WIDTH > 1 && offset < job.count) {
-    if (job.lines) tn_await_previous();
-    tn_norm_operands<T, 1, BACKWARD> in;
-    in.load(norm, offset);
-    int64_t plane = offset / job.inner;
-    const auto line = line_of<tn_sum_t<T>>(norm, job.lines, tn_peel(plane, job.channels));
-    static_cast<T *>(norm.out)[offset] =
-        tn_norm_evaluate<BACKWARD>(line, norm.plan.training, in.x.at[0], in.grad_y.at[0]);
-  }
+  if (WIDTH > 1)
+    apply_to_element<T, BACKWARD>(norm, job, job.count / WIDTH * WIDTH + tn_thread_index());
 }
 
 template <typename T, int WIDTH, bool BACKWARD>
@@ -111,9 +154,11 @@ tenon_status launch(tenon_call *call, const tn_norm &norm, const void *lines) {
                          tn_make_divisor(plan.inner),
                          tn_make_divisor(plan.channels),
                          lines};
-  const tenon_launch_shape shape = {tenon_grid_size(job.items, THREADS), THREADS};
-  return lines ? tn_launch_next(call, apply<T, WIDTH, BACKWARD>, shape, norm, job)
-               : tenon_launch(call, apply<T, WIDTH, BACKWARD>, shape, norm, job);
+  const bool few = count <= FEW_ELEMENTS;
+  const auto kernel = few ? apply_to_few<T, BACKWARD> : apply<T, WIDTH, BACKWARD>;
+  const tenon_launch_shape shape = {tenon_grid_size(few ? count : job.items, THREADS), THREADS};
+  return lines ? tn_launch_next(call, kernel, shape, norm, job)
+               : tenon_launch(call, kernel, shape, norm, job);
 }
 
 template <typename T>

@@ -6,12 +6,15 @@
 namespace {
 
 constexpr int MOST_THREADS = 1024;
+// Up to here each access gets a thread: fetching longer code would cost more than it saves.
+constexpr int64_t FEW_ACCESSES = 1 << 16;
 
 // Accesses that a thread holds. They take 16 registers for each input.
 template <typename T, int WIDTH>
-constexpr int HELD = 64 / (sizeof(T) * WIDTH < 4 ? 4 : sizeof(T) * WIDTH);
+constexpr int MOST_HELD = 64 / (sizeof(T) * WIDTH < 4 ? 4 : sizeof(T) * WIDTH);
 
-template <typename T, int WIDTH, bool BACKWARD, bool HOLDS>
+// Each thread holds up to HELD accesses. With 0, the channel is read twice.
+template <typename T, int WIDTH, bool BACKWARD, int HELD>
 __global__ void __launch_bounds__(MOST_THREADS)
     normalize_channels(const tn_norm norm, const tn_channel_walk walk) {
   __shared__ tn_norm_line<tn_sum_t<T>> shared_line;
@@ -22,11 +25,11 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const int within = tn_peel(access, walk.per_plane);
     return access * row + static_cast<int>(channel) * inner + within * WIDTH;
   };
-  tn_norm_operands<T, WIDTH, BACKWARD> held[HELD<T, WIDTH>];
+  tn_norm_operands<T, WIDTH, BACKWARD> held[HELD ? HELD : 1];
 #pragma unroll
-  for (int i = 0; i < HELD<T, WIDTH>; i++) {
+  for (int i = 0; i != HELD; i++) {
     const int access = i * blockDim.x + threadIdx.x;
-    if (HOLDS && access < count) held[i].load(norm, offset_of(access));
+    if (access < count) held[i].load(norm, offset_of(access));
   }
   if (threadIdx.x == 0) tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
   const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
@@ -35,20 +38,16 @@ __global__ void __launch_bounds__(MOST_THREADS)
   const auto accumulate = [&](const auto &in, int64_t) {
 #pragma unroll
     for (int i = 0; i < WIDTH; i++)
-      tn_norm_accumulate<BACKWARD>(sums, pivot, in.x.at[i], in.grad_y.at[i]);
+      tn_norm_accumulate<BACKWARD>(sums, pivot, in.x[i], in.grad_y[i]);
   };
-  if (!HOLDS) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, accumulate);
+  if (HELD == 0) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, accumulate);
 #pragma unroll
-  for (int i = 0; i < HELD<T, WIDTH>; i++) {
-    if (!HOLDS || static_cast<int>(i * blockDim.x + threadIdx.x) >= count) break;
+  for (int i = 0; i != HELD; i++) {
+    if (static_cast<int>(i * blockDim.x + threadIdx.x) >= count) break;
     accumulate(held[i], 0);
   }
-  sums = tn_norm_block_sum(sums);
-  if (threadIdx.x == 0) {
-    shared_line =
-        tn_norm_round<tn_sum_t<T>>(BACKWARD ? tn_norm_finish_backward(&norm, channel, pivot, sums)
-                                            : tn_norm_finish_forward(&norm, channel, pivot, sums));
-  }
+  sums = tn_norm_block_sum<BACKWARD>(sums);
+  if (threadIdx.x == 0) shared_line = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums);
   __syncthreads();
 
   const auto line = shared_line;
@@ -56,14 +55,14 @@ __global__ void __launch_bounds__(MOST_THREADS)
     tn_vector<T, WIDTH> out;
 #pragma unroll
     for (int i = 0; i < WIDTH; i++)
-      out.at[i] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, in.x.at[i], in.grad_y.at[i]);
+      out.at[i] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, in.x[i], in.grad_y[i]);
     *reinterpret_cast<tn_vector<T, WIDTH> *>(static_cast<T *>(norm.out) + offset) = out;
   };
-  if (!HOLDS) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, write);
+  if (HELD == 0) tn_walk_channel<T, WIDTH, BACKWARD>(norm, walk, channel, 0, count, write);
 #pragma unroll
-  for (int i = 0; i < HELD<T, WIDTH>; i++) {
+  for (int i = 0; i != HELD; i++) {
     int access = i * blockDim.x + threadIdx.x;
-    if (!HOLDS || access >= count) break;
+    if (access >= count) break;
     asm volatile("" : "+r"(access));  // Finding the offset again is cheaper than a register for it.
     write(held[i], offset_of(access));
   }
@@ -77,21 +76,29 @@ bool is_wide(const tn_norm &norm) {
 template <typename T>
 int64_t threads_to_hold(const tn_norm &norm) {
   constexpr int WIDTH = tn_vector_width<T>;
-  const int64_t per_thread = is_wide<T>(norm) ? HELD<T, WIDTH> * WIDTH : HELD<T, 1>;
+  const int64_t per_thread = is_wide<T>(norm) ? MOST_HELD<T, WIDTH> * WIDTH : MOST_HELD<T, 1>;
   return tn_ceil_div(norm.plan.outer * norm.plan.inner, per_thread * TN_WARP) * TN_WARP;
 }
 
 template <typename T, int WIDTH, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
-  // With two blocks on a multiprocessor, one can move data while the other finishes its sums.
-  const bool halves = WIDTH > 1 && norm.plan.channels > call->device->multiprocessors;
-  const int64_t needed = threads_to_hold<T>(norm),
-                threads = tn_min(needed, MOST_THREADS / (halves ? 2 : 1));
-  return tenon_launch(call,
-                      threads == needed ? normalize_channels<T, WIDTH, BACKWARD, true>
-                                        : normalize_channels<T, WIDTH, BACKWARD, WIDTH == 1>,
-                      {static_cast<unsigned>(norm.plan.channels), static_cast<unsigned>(threads)},
-                      norm, tn_make_channel_walk(norm.plan, WIDTH));
+  const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
+  const int64_t channels = norm.plan.channels;
+  const auto run = [&](auto kernel, int64_t threads) {
+    return tenon_launch(call, kernel,
+                        {static_cast<unsigned>(channels), static_cast<unsigned>(threads)}, norm,
+                        walk);
+  };
+  if (walk.count <= MOST_THREADS / 2 && walk.count * channels <= FEW_ACCESSES)
+    return run(normalize_channels<T, WIDTH, BACKWARD, 1>,
+               tn_ceil_div(walk.count, TN_WARP) * TN_WARP);
+  const int64_t needed = threads_to_hold<T>(norm);
+  if constexpr (WIDTH > 1) {
+    // With two blocks on a multiprocessor, one can move data while the other finishes its sums.
+    const int64_t most = MOST_THREADS / (channels > call->device->multiprocessors ? 2 : 1);
+    if (needed > most) return run(normalize_channels<T, WIDTH, BACKWARD, 0>, most);
+  }
+  return run(normalize_channels<T, WIDTH, BACKWARD, MOST_HELD<T, WIDTH>>, needed);
 }
 
 template <typename T>

@@ -8,8 +8,10 @@ namespace {
 
 constexpr int THREADS = 256;
 constexpr int LEAST_ROWS_PER_THREAD = 4;
-constexpr int MOST_COLUMNS_PER_THREAD = 4;  // Each takes six registers for its sums.
 constexpr int64_t NARROWEST_PLANE = 32;
+
+// Each takes six registers for its sums.
+constexpr int columns_per_thread(int vector_width) { return vector_width < 4 ? vector_width : 4; }
 
 // Part p of channel c is at parts[c * per_channel + p].
 struct partial_sums {
@@ -76,19 +78,13 @@ __global__ void __launch_bounds__(THREADS, 2)
       if (r >= present) break;
 #pragma unroll
       for (int i = 0; i < WIDTH; i++)
-        tn_norm_accumulate<BACKWARD>(sums[i], pivots[threadIdx.x * WIDTH + i], in[r].x.at[i],
-                                     in[r].grad_y.at[i]);
+        tn_norm_accumulate<BACKWARD>(sums[i], pivots[threadIdx.x * WIDTH + i], in[r].x[i],
+                                     in[r].grad_y[i]);
     }
-  }
-  for (unsigned distance = blockDim.x; distance < TN_WARP; distance *= 2) {
-    const auto across = [&](double value) {
-      return __shfl_xor_sync(TN_ALL_LANES, value, distance);
-    };
-    for (tn_norm_sums &own : sums)
-      own += {across(own.deviation), across(own.product), BACKWARD ? across(own.grad) : 0};
   }
 #pragma unroll
   for (int i = 0; i < WIDTH; i++) {
+    sums[i] = tn_norm_lane_sum<BACKWARD>(sums[i], blockDim.x);
     if (thread % TN_WARP < blockDim.x) of_warp[thread / TN_WARP][threadIdx.x * WIDTH + i] = sums[i];
   }
   __syncthreads();
@@ -98,22 +94,23 @@ __global__ void __launch_bounds__(THREADS, 2)
   out.parts[(left + thread) * gridDim.y + blockIdx.y] = total;
 }
 
-// A warp for each channel.
-template <typename T>
+// Each channel has 2^`lane_bits` lanes of a warp.
+template <typename T, bool BACKWARD>
 __global__ void __launch_bounds__(THREADS)
-    finish_channels(const tn_norm norm, partial_sums in, tn_norm_line<tn_sum_t<T>> *lines) {
-  const int lane = threadIdx.x % TN_WARP;
-  const int64_t channel = tn_min(tn_thread_index() / TN_WARP, norm.plan.channels - 1);
+    finish_channels(const tn_norm norm, partial_sums in, int lane_bits,
+                    tn_norm_line<tn_sum_t<T>> *lines) {
+  const int lanes = 1 << lane_bits;
+  const int64_t channel = tn_min(tn_thread_index() >> lane_bits, norm.plan.channels - 1);
   tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
   const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
   tn_await_previous();
   tn_norm_sums sums = {};
 #pragma unroll 8
-  for (int64_t part = lane; part < in.per_channel; part += TN_WARP)
+  for (int64_t part = threadIdx.x & (lanes - 1); part < in.per_channel; part += lanes)
     sums += in.parts[channel * in.per_channel + part];
-  sums = tn_norm_warp_sum(sums);
-  if (tn_thread_index() == channel * TN_WARP)
-    lines[channel] = tn_norm_round<tn_sum_t<T>>(tn_norm_finish(&norm, channel, pivot, sums));
+  sums = tn_norm_lane_sum<BACKWARD>(sums, 1, lanes);
+  if (tn_thread_index() == channel * lanes)
+    lines[channel] = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums);
 }
 
 // The parts are done with before the output is written, so they borrow it where they can.
@@ -123,8 +120,7 @@ tenon_status allocate(tenon_call *call, const tn_norm &norm, int64_t per_channel
   const bool has_room =
       per_channel * sizeof(tn_norm_sums) <= plan.outer * plan.inner * tenon_dtype_size(plan.dtype);
   *out = {static_cast<tn_norm_sums *>(norm.out), per_channel};
-  if (has_room && tn_is_vector_aligned(norm.out) && norm.out != norm.x && norm.out != norm.grad_y)
-    return TENON_OK;
+  if (has_room && tn_is_vector_aligned(norm.out) && !tn_norm_is_in_place(norm)) return TENON_OK;
   return tn_scratch_array(call, plan.channels * per_channel, &out->parts);
 }
 
@@ -141,7 +137,7 @@ tenon_status launch_planes(tenon_call *call, const tn_norm &norm, partial_sums *
 
 template <typename T, int WIDEST, bool BACKWARD>
 tenon_status launch_columns(tenon_call *call, const tn_norm &norm, partial_sums *out) {
-  constexpr int WIDTH = WIDEST < MOST_COLUMNS_PER_THREAD ? WIDEST : MOST_COLUMNS_PER_THREAD;
+  constexpr int WIDTH = columns_per_thread(WIDEST);
   const int64_t vectors = norm.plan.channels * norm.plan.inner / WIDTH;
   unsigned across = 1;
   while (across < TN_WARP && across < vectors) across *= 2;
@@ -159,17 +155,21 @@ template <typename T>
 tenon_status sum(tenon_call *call, const tn_norm &norm, const void **out) {
   const tn_norm_plan &plan = norm.plan;
   const bool by_planes = plan.inner >= NARROWEST_PLANE;
-  const int64_t run = by_planes ? plan.inner : plan.channels * plan.inner;
-  const bool wide = run % tn_vector_width<T> == 0 && tn_norm_is_aligned(norm);
+  const int64_t left_over =
+      by_planes ? plan.inner % tn_vector_width<T>
+                : plan.channels * plan.inner % columns_per_thread(tn_vector_width<T>);
+  const bool wide = left_over == 0 && tn_norm_is_aligned(norm);
   partial_sums parts;
   TENON_TRY(by_planes ? TN_DISPATCH_NORM(launch_planes, wide, call, norm, &parts)
                       : TN_DISPATCH_NORM(launch_columns, wide, call, norm, &parts));
   tn_norm_line<tn_sum_t<T>> *lines;
   TENON_TRY(tn_scratch_array(call, plan.channels, &lines));
   *out = lines;
-  return tn_launch_next(call, finish_channels<T>,
-                        {tenon_grid_size(plan.channels, THREADS / TN_WARP), THREADS}, norm, parts,
-                        lines);
+  int lane_bits = 0;
+  while ((1 << lane_bits) < tn_min(parts.per_channel, TN_WARP)) lane_bits++;
+  return tn_launch_next(call, plan.backward ? finish_channels<T, true> : finish_channels<T, false>,
+                        {tenon_grid_size(plan.channels, THREADS >> lane_bits), THREADS}, norm,
+                        parts, lane_bits, lines);
 }
 
 }  // namespace

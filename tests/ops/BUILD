@@ -7,7 +7,10 @@ package(default_testonly = True)
 [
     tenon_test(
         name = source.removesuffix(".cc"),
-        deps = ["//tests/support:harness"],
+        deps = [
+            "//tests/support:gpu_tools",
+            "//tests/support:harness",
+        ],
     )
     for source in glob(
         ["*_test.cc"],

@@ -1,3 +1,4 @@
+#include "tests/support/gpu_tools.h"
 #include "tests/support/harness.h"
 
 namespace {
@@ -103,14 +104,45 @@ TEST_P(BatchNorm, SmallShapesInEveryType) {
 TEST_P(BatchNorm, ManyChannels) {
   Check(F32, {8, 1030});
   Check(F32, {3, 300, 5});
+  Check(F32, {20, 2100});
+  Check(TENON_FLOAT16, {120, 301, 7});
+  Check(TENON_FLOAT64, {60, 601, 2});
+}
+
+TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
+  for (const tenon_dtype dtype : kFloatTypes) {
+    Check(dtype, {1027, 40});
+    Check(dtype, {1027, tenon_dtype_size(dtype) == 2 ? 34 : 33});
+  }
+}
+
+TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
+  for (const Shape &shape : {Shape{861, 2146}, {861, 2145}}) {
+    const Array x = Normal(TENON_FLOAT64, shape, 1, 2), grad = Normal(TENON_FLOAT64, shape);
+    const Array ones(TENON_FLOAT64, {shape[1]}, 1), zeros(TENON_FLOAT64, {shape[1]});
+    const Reference reference(x);
+    const Outputs forward = reference.Forward(ones, zeros),
+                  backward = reference.Backward(grad, ones, true);
+    EXPECT_TRUE(
+        Close(Results({"batch_norm", {x}, {{"training", true}}}).at(0), *forward[0], 32, 2));
+    EXPECT_TRUE(
+        Close(Results({"batch_norm_backward", {grad, x, ones, forward[1], forward[2]}}).at(0),
+              *backward[0], 32, 2));
+  }
 }
 
 TEST_P(BatchNorm, ChannelsTooLargeForOneBlock) {
   Check(F32, {3, 2, 6000});
   Check(F32, {17000, 3});
+  Check(TENON_FLOAT16, {9000, 12});
   Check(TENON_FLOAT64, {3000, 2, 3});
   Check(TENON_FLOAT16, {5, 2, 6600});
   Check(TENON_BFLOAT16, {33000, 2});
+}
+
+TEST_P(BatchNorm, MoreElementsThanGetAThreadEach) {
+  Check(F32, {37, 151, 7, 7});
+  Check(TENON_FLOAT16, {12501, 7, 3});
 }
 
 TEST_P(BatchNorm, WeightAndBiasAreOptional) {
@@ -141,11 +173,29 @@ TEST_P(BatchNorm, UpdatesRunningStatisticsInAnyLayout) {
   }
 }
 
+TEST_P(BatchNorm, EveryMethodUpdatesRunningStatisticsOnceAndWorksInPlace) {
+  for (const Shape &shape : {Shape{2100, 32}, {20, 2100}, {9000, 3}, {2, 2, 9000}, {300, 1101}}) {
+    SCOPED_TRACE(testing::PrintToString(shape));
+    const Array x = Normal(F32, shape, 2, 3), ones(F32, {shape[1]}, 1), zeros(F32, {shape[1]});
+    const Reference reference(x);
+    const Call call = {
+        "batch_norm", {x, ones, zeros, ones, ones}, {{"training", true}, {"momentum", 0.5}}};
+    for (const bool in_place : {false, true}) {
+      std::vector<Tensor> inputs = UploadInputs(call), outputs = {in_place ? inputs[0] : Tensor()};
+      ASSERT_OK(Invoke(call, inputs, &outputs));
+      EXPECT_TRUE(Close(Download(outputs[0]), *reference.Forward(ones, zeros)[0], 32, 2));
+      EXPECT_TRUE(
+          Close(Download(inputs[3]),
+                reference.PerChannel([&](int64_t c) { return (1 + reference.mean[c]) / 2; }), 2));
+    }
+  }
+}
+
 TEST_P(BatchNorm, IsAccurateWhenTheMeanDwarfsTheSpread) {
   EXPECT_TRUE(Close(
       Results({"batch_norm", {Array(F32, {2, 1}, {9999, 10001})}, {{"training", true}}}).at(0),
       Array(F32, {2, 1}, {-0.999995, 0.999995}), 2));
-  for (const Shape &shape : {Shape{50, 3, 7}, {20000, 2}, {2, 2, 9000}}) {
+  for (const Shape &shape : {Shape{50, 3, 7}, {20000, 2}, {2, 2, 9000}, {2100, 16}, {50, 2048}}) {
     const Array x = Normal(F32, shape, 1e5, 0.1), grad = Normal(F32, shape, 1),
                 ones(F32, {shape[1]}, 1);
     const Reference reference(x);
@@ -164,6 +214,15 @@ TEST_P(BatchNorm, KeepsNanAndInfinityWithinTheirChannel) {
                                           {Array(F32, {2, 3}, {NAN, INFINITY, 1, 0, 0, 3})},
                                           {{"training", true}, {"eps", 0}}});
   EXPECT_TRUE(Close(out.at(0), Array(F32, {2, 3}, {NAN, NAN, -1, NAN, NAN, 1})));
+}
+
+// A GPU's blocks mark a sum that has not come yet with these bits.
+TEST_P(BatchNorm, TakesNanWithEveryBitSet) {
+  const Array x(TENON_FLOAT64, {2100, 16}, NAN);
+  std::vector<Tensor> inputs = {Upload(x)}, outputs;
+  if (on_gpu()) gpu_fill(tenon_request_stream(request_), inputs[0].data, 2 * x.size(), -1);
+  ASSERT_OK(Invoke({"batch_norm", {}, {{"training", true}}}, inputs, &outputs));
+  EXPECT_TRUE(Close(Download(outputs[0]), x));
 }
 
 TEST_P(BatchNorm, TakesMoreSamplesThanAGridHasRows) {

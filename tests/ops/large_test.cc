@@ -1,6 +1,8 @@
-// Sizes past 65,535 blocks and 2^31 elements, and long service. Needs 20 GB of GPU memory.
+// Sizes past 65,535 blocks and 2^31 elements, long service, and a crowded GPU. Needs 20 GB of GPU
+// memory.
 #include <thread>
 
+#include "tests/support/gpu_tools.h"
 #include "tests/support/harness.h"
 
 namespace {
@@ -96,6 +98,27 @@ TEST_P(Large, CtcLoss) {
             {{"reduction", "none"}});
   EXPECT_NEAR(At(out[0], -1)[0], 2, 1e-6);
   EXPECT_NEAR(At(out[1], -1)[0], std::exp(-1) - 1, 1e-6);
+}
+
+// Their blocks wait for each other, and most cannot start while the host's kernel runs.
+TEST_P(Large, KernelsThatCooperateFinishBesideOneThatNeverEnds) {
+  auto info = Sized<tenon_device_info>();
+  ASSERT_OK(tenon_runtime_device_info(runtime(), device(), &info));
+  const Tensor x = Upload(Normal(F32, {30000, 64})), grad = Upload(Normal(F32, {30000, 64}));
+  const auto run = [&] {
+    const std::vector<Tensor> forward = Apply("batch_norm", {x}, {{"training", true}});
+    const std::vector<Tensor> backward =
+        Apply("batch_norm_backward", {grad, x, {}, forward[1], forward[2]});
+    return std::vector<Array>{Download(forward[0]), Download(backward[0]), Download(backward[1]),
+                              Download(Apply("unique", {x})[0])};
+  };
+  const std::vector<Array> alone = run();
+  for (const int spared : {3, info.multiprocessors / 2}) {
+    void *occupation = gpu_occupy(info.multiprocessors - spared);
+    const std::vector<Array> crowded = run();
+    EXPECT_TRUE(gpu_vacate(occupation));
+    for (size_t i = 0; i < alone.size(); i++) EXPECT_TRUE(Close(crowded[i], alone[i])) << i;
+  }
 }
 
 TEST_P(Large, HundredThousandSgemmsLeaveHandlesAndMemoryLevel) {

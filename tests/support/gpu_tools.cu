@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 
 #include "tests/support/gpu_tools.h"
 
@@ -34,7 +35,46 @@ void launch(void *stream, uint64_t stall, void *to, const void *from, size_t cou
   check(cudaGetLastError());
 }
 
+// In pinned memory.
+struct occupation {
+  void *stream;
+  volatile bool must_leave, gave_up, has_arrived[1024];
+};
+
+__global__ void __launch_bounds__(1) occupy(occupation *o) {
+  constexpr uint64_t PATIENCE = 10'000'000'000;
+  o->has_arrived[blockIdx.x] = true;
+  __threadfence_system();
+  for (const uint64_t start = nanoseconds(); !o->must_leave && !o->gave_up; __nanosleep(10000)) {
+    if (nanoseconds() - start > PATIENCE) o->gave_up = true;
+  }
+}
+
 }  // namespace
+
+void *gpu_occupy(int multiprocessors) {
+  int shared_bytes;
+  occupation *o;
+  check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+  shared_bytes -= 4096;  // Leaves room for kernels that use none.
+  check(cudaFuncSetAttribute(occupy, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  check(cudaMallocHost(&o, sizeof *o));
+  new (o) occupation{gpu_create_stream(), false, false, {}};
+  occupy<<<multiprocessors, 1, shared_bytes, static_cast<cudaStream_t>(o->stream)>>>(o);
+  check(cudaGetLastError());
+  for (int i = 0; i < multiprocessors;) i += o->has_arrived[i];
+  return o;
+}
+
+bool gpu_vacate(void *handle) {
+  auto *o = static_cast<occupation *>(handle);
+  o->must_leave = true;
+  gpu_wait(o->stream);
+  gpu_destroy_stream(o->stream);
+  const bool was_waiting = !o->gave_up;
+  check(cudaFreeHost(o));
+  return was_waiting;
+}
 
 void *gpu_create_stream(void) {
   cudaStream_t stream;

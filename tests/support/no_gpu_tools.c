@@ -12,4 +12,6 @@ NEEDS_CUDA(gpu_per_thread_stream)
 NEEDS_CUDA(gpu_stall)
 NEEDS_CUDA(gpu_fill)
 NEEDS_CUDA(gpu_copy)
+NEEDS_CUDA(gpu_occupy)
+NEEDS_CUDA(gpu_vacate)
 #endif

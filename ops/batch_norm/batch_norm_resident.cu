@@ -1,0 +1,300 @@
+// For channels-last data, which is a matrix with a column for each channel. A block on each
+// multiprocessor sums its split of a strip's rows, publishes the sums, adds up those of the strip's
+// other splits, and normalises its rows. They pass through a ring in shared memory, so as many as
+// fit are read once. Memory bounds the speed.
+//
+// Nothing promises that all the blocks run at once. So a block that waits too long for another's
+// sums works them out itself, with the very same result.
+#include <cuda_pipeline.h>
+
+#include "ops/batch_norm/batch_norm.cuh"
+
+namespace {
+
+constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
+constexpr int STRIP = TN_WARP;  // Channels: a lane sums each.
+constexpr int RING_BYTES = 208 << 10;
+// Past this, the ring saves less than it costs to move the data in strips.
+constexpr int64_t MOST_BYTES_FOR_A_BLOCK = 5 * RING_BYTES / 2;
+constexpr int64_t MOST_SPLITS = 256;
+constexpr int64_t LEAST_PATIENCE = 30000;  // Clock cycles.
+constexpr int64_t UNPUBLISHED = -1;        // The bits of a NaN that no sum is published as.
+constexpr unsigned NONE = UINT32_MAX;
+
+// The sums of one split of a strip.
+struct notice {
+  double deviation[STRIP], product[STRIP], grad[STRIP];
+};
+
+constexpr unsigned WORDS_IN_A_NOTICE = sizeof(notice) / sizeof(double);
+
+struct resident_job {
+  notice *notices;  // [strip][split]
+  int steps;
+  int rows_in_last_step;  // Of all the splits together.
+};
+
+// One split's rows. At each step every thread fetches a vector of each operand.
+template <typename T, int WIDTH, bool BACKWARD>
+class split_rows {
+ public:
+  static constexpr int ACROSS = STRIP / WIDTH, ROWS_PER_STEP = THREADS / ACROSS,
+                       OPERANDS = BACKWARD ? 2 : 1;
+  using vector = tn_vector<T, WIDTH>;
+  using slot = vector[OPERANDS][THREADS];
+  static constexpr int SLOTS = RING_BYTES / sizeof(slot);
+  static constexpr int AHEAD = 8 / OPERANDS;  // Steps in flight.
+
+  __device__ split_rows(const tn_norm &norm, const resident_job &job, unsigned split)
+      : norm_(norm),
+        steps_(job.steps),
+        stride_(int64_t{gridDim.y} * ROWS_PER_STEP * norm.plan.channels) {
+    const int row = split * ROWS_PER_STEP + threadIdx.x / ACROSS,
+              column = blockIdx.x * STRIP + threadIdx.x % ACROSS * WIDTH;
+    first_ = row * norm.plan.channels + column;
+    own_steps_ = column < norm.plan.channels ? steps_ - (row >= job.rows_in_last_step) : 0;
+    rows_left_at_last_ = job.rows_in_last_step - (row - threadIdx.x % TN_WARP / ACROSS);
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(for_last_read_));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(for_first_read_));
+  }
+
+  __device__ void start() const {
+    for (int step = 0; step < AHEAD; step++) fetch(step, step + SLOTS >= steps_);
+  }
+
+  // Follows `start`. Gives this warp's sums, and leaves the last SLOTS steps in the ring.
+  __device__ tn_norm_sums sum(double pivot) const {
+    const unsigned lane = threadIdx.x % TN_WARP, first = threadIdx.x - lane;
+    const bool has_channel = blockIdx.x * STRIP + lane < norm_.plan.channels;
+    tn_norm_sums sums = {};
+    const auto add = [&](int step, int rows) {
+      fetch(step + AHEAD, step + AHEAD + SLOTS >= steps_);
+      __pipeline_wait_prior(AHEAD);
+      __syncwarp();
+      const T *x = slot_of(step)[0][first].at + lane,
+              *grad_y = slot_of(step)[OPERANDS - 1][first].at + lane;
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++) {
+        if (i < rows) tn_norm_accumulate<BACKWARD>(sums, pivot, x[i * STRIP], grad_y[i * STRIP]);
+      }
+    };
+#pragma unroll 1
+    for (int step = 0; step < steps_ - 1; step++) add(step, WIDTH);
+    add(steps_ - 1, rows_left_at_last_);
+    return has_channel ? sums : tn_norm_sums{};
+  }
+
+  // From the end, since the last `held` steps are in the ring, and those before them in the cache.
+  __device__ void normalize(int held, const tn_norm_line<tn_sum_t<T>> *of_strip) const {
+    tn_norm_line<tn_sum_t<T>> lines[WIDTH];
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) lines[i] = of_strip[threadIdx.x % ACROSS * WIDTH + i];
+#pragma unroll 1
+    for (int step = steps_ - 1 + (held ? 0 : AHEAD); step >= 0; step--) {
+      fetch(step - AHEAD < steps_ - held ? step - AHEAD : -1, true);
+      __pipeline_wait_prior(AHEAD);
+      if (step >= own_steps_) continue;
+      const vector x = slot_of(step)[0][threadIdx.x],
+                   grad_y = slot_of(step)[OPERANDS - 1][threadIdx.x];
+      vector out;
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++)
+        out.at[i] =
+            tn_norm_evaluate<BACKWARD>(lines[i], norm_.plan.training, x.at[i], grad_y.at[i]);
+      *reinterpret_cast<vector *>(static_cast<T *>(norm_.out) + first_ + step * stride_) = out;
+    }
+  }
+
+ private:
+  __device__ static slot &slot_of(unsigned step) {
+    extern __shared__ int4 ring[];
+    return reinterpret_cast<slot *>(ring)[step % SLOTS];
+  }
+
+  // Makes a group of copies, which is empty for a step that this thread lacks. What is read for the
+  // last time is the first to leave the cache.
+  __device__ void fetch(unsigned step, bool is_last_read) const {
+#pragma unroll
+    for (int i = 0; i < OPERANDS; i++) {
+      if (step >= static_cast<unsigned>(own_steps_)) break;
+      vector *to = &slot_of(step)[i][threadIdx.x];
+      const T *from = static_cast<const T *>(i ? norm_.grad_y : norm_.x) + first_ + step * stride_;
+      if constexpr (sizeof(vector) < 16) {
+        __pipeline_memcpy_async(to, from, sizeof(vector));
+      } else {
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;"
+                     :
+                     : "r"(static_cast<unsigned>(__cvta_generic_to_shared(to))), "l"(from),
+                       "l"(is_last_read ? for_last_read_ : for_first_read_)
+                     : "memory");
+      }
+    }
+    __pipeline_commit();
+  }
+
+  const tn_norm &norm_;
+  int steps_, own_steps_;
+  int rows_left_at_last_;   // From this warp's first row at the last step.
+  int64_t first_, stride_;  // Of this thread's vectors.
+  uint64_t for_first_read_, for_last_read_;
+};
+
+// The first warp gets each lane's total.
+__device__ tn_norm_sums sum_across_warps(tn_norm_sums sums) {
+  __shared__ tn_norm_sums of_thread[THREADS];
+  of_thread[threadIdx.x] = sums;
+  __syncthreads();
+  for (int warp = 1; warp < WARPS && threadIdx.x < TN_WARP; warp++)
+    sums += of_thread[warp * TN_WARP + threadIdx.x];
+  __syncthreads();
+  return sums;
+}
+
+// Each word says for itself whether it has come, so no fence is needed.
+template <bool BACKWARD>
+__device__ void publish(volatile notice &out, const tn_norm_sums &sums) {
+  const auto plain = [](double sum) { return isnan(sum) ? NAN : sum; };
+  out.deviation[threadIdx.x] = plain(sums.deviation);
+  out.product[threadIdx.x] = plain(sums.product);
+  if (BACKWARD) out.grad[threadIdx.x] = plain(sums.grad);
+}
+
+// The least bid wins. Each block bids in its own order, so that they help with different splits.
+__device__ unsigned bid_for(unsigned split) {
+  const unsigned hash = (split + 1) * (2 * blockIdx.y + 1) * 2654435761U;
+  return (hash >> 16) * MOST_SPLITS + split;
+}
+
+// Adds up this warp's share of a strip's notices. Returns NONE, or after the deadline a bid for a
+// split that is still missing.
+template <bool BACKWARD>
+__device__ unsigned gather(const volatile notice *notices, int64_t deadline, tn_norm_sums *total) {
+  constexpr int IN_FLIGHT = 5;
+  const unsigned lane = threadIdx.x % TN_WARP;
+  for (;;) {
+    unsigned missing = NONE;
+    *total = {};
+    for (unsigned first = threadIdx.x / TN_WARP; first < gridDim.y; first += IN_FLIGHT * WARPS) {
+      tn_norm_sums parts[IN_FLIGHT] = {};
+#pragma unroll
+      for (int i = 0; i < IN_FLIGHT; i++) {
+        const volatile notice &in = notices[first + i * WARPS];
+        if (first + i * WARPS < gridDim.y)
+          parts[i] = {in.deviation[lane], in.product[lane], BACKWARD ? in.grad[lane] : 0};
+      }
+#pragma unroll
+      for (int i = 0; i < IN_FLIGHT; i++) {
+        const auto absent = [](double sum) { return __double_as_longlong(sum) == UNPUBLISHED; };
+        if (absent(parts[i].deviation) || absent(parts[i].product) || absent(parts[i].grad))
+          missing = min(missing, bid_for(first + i * WARPS));
+        *total += parts[i];
+      }
+    }
+    if (missing == NONE || clock64() > deadline) return missing;
+    __nanosleep(100);
+  }
+}
+
+// Every block of a strip finishes its channels, and only one may write what it finds.
+__device__ tn_norm with_statistics_if(bool writes, tn_norm norm) {
+  if (writes) return norm;
+  norm.running_mean = norm.running_var = norm.grad_weight = norm.grad_bias = nullptr;
+  if (!norm.plan.backward) norm.mean = norm.invstd = nullptr;
+  return norm;
+}
+
+__global__ void __launch_bounds__(WORDS_IN_A_NOTICE) unpublish(notice *notices) {
+  tn_let_next_start();
+  reinterpret_cast<int64_t *>(notices + blockIdx.x)[threadIdx.x] = UNPUBLISHED;
+}
+
+// The grid is strips by splits.
+template <typename T, int WIDTH, bool BACKWARD>
+__global__ void __launch_bounds__(THREADS, 1)
+    normalize_splits(const tn_norm norm, const resident_job job) {
+  using rows = split_rows<T, WIDTH, BACKWARD>;
+  __shared__ tn_norm_line<tn_sum_t<T>> lines[STRIP];
+  __shared__ unsigned wanted;
+  const int64_t began = clock64();
+  const int64_t channel =
+      tn_min(blockIdx.x * STRIP + threadIdx.x % TN_WARP, norm.plan.channels - 1);
+  notice *notices = job.notices + blockIdx.x * gridDim.y;
+  int64_t deadline = 0;
+  double pivot;
+  tn_norm_sums total;
+  unsigned split = blockIdx.y;
+  for (;; split = wanted % MOST_SPLITS) {
+    const rows own(norm, job, split);
+    own.start();
+    if (threadIdx.x < STRIP) tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
+    pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
+    const tn_norm_sums sums = sum_across_warps(own.sum(pivot));
+    tn_await_previous();
+    if (threadIdx.x < STRIP) publish<BACKWARD>(notices[split], sums);
+    if (threadIdx.x == 0) wanted = NONE;
+    if (!deadline) deadline = 2 * clock64() - began + LEAST_PATIENCE;
+    __syncthreads();
+    const unsigned missing = gather<BACKWARD>(notices, deadline, &total);
+    if (missing != NONE) atomicMin(&wanted, missing);
+    if (!__syncthreads_or(missing != NONE)) break;
+  }
+  total = sum_across_warps(total);
+  if (threadIdx.x < STRIP && blockIdx.x * STRIP + threadIdx.x < norm.plan.channels) {
+    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(with_statistics_if(blockIdx.y == 0, norm),
+                                                          channel, pivot, total);
+  }
+  __syncthreads();
+  rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, lines);
+}
+
+bool has_vectors(const tn_norm &norm) {
+  return norm.plan.channels * tenon_dtype_size(norm.plan.dtype) % 16 == 0 &&
+         tn_norm_is_aligned(norm);
+}
+
+int64_t most_splits(const tenon_call *call, int64_t strips) {
+  return tn_min(call->device->multiprocessors / strips, MOST_SPLITS);
+}
+
+template <typename T, int WIDEST, bool BACKWARD>
+tenon_status launch(tenon_call *call, const tn_norm &norm) {
+  constexpr int WIDTH = WIDEST == 1 && sizeof(T) == 2 ? 2 : WIDEST;  // No copy is under 4 bytes.
+  using rows = split_rows<T, WIDTH, BACKWARD>;
+  const unsigned strips = tenon_grid_size(norm.plan.channels, STRIP);
+  const int64_t all_steps = tn_ceil_div(norm.plan.outer, rows::ROWS_PER_STEP);
+  const int64_t steps = tn_ceil_div(all_steps, most_splits(call, strips));
+  const unsigned splits = tenon_grid_size(all_steps, steps);
+  resident_job job = {
+      nullptr, static_cast<int>(steps),
+      static_cast<int>(norm.plan.outer - (steps - 1) * splits * rows::ROWS_PER_STEP)};
+  TENON_TRY(tn_scratch_array(call, strips * splits, &job.notices));
+  TENON_TRY((tn_allow_shared_bytes<normalize_splits<T, WIDTH, BACKWARD>>(call, RING_BYTES)));
+  TENON_TRY(tenon_launch(call, unpublish, {strips * splits, WORDS_IN_A_NOTICE}, job.notices));
+  return tn_launch_next(
+      call, normalize_splits<T, WIDTH, BACKWARD>,
+      {dim3(strips, splits), THREADS, tn_min(job.steps, rows::SLOTS) * sizeof(typename rows::slot)},
+      norm, job);
+}
+
+template <typename T>
+tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
+  return TN_DISPATCH_NORM(launch, has_vectors(norm), call, norm);
+}
+
+}  // namespace
+
+// In place, a block that starts late would find x already overwritten.
+bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm) {
+  const tn_norm_plan &plan = norm.plan;
+  const int64_t size = tenon_dtype_size(plan.dtype),
+                splits = most_splits(call, tn_ceil_div(plan.channels, STRIP));
+  const int generation = call->device->compute_capability / 10;
+  const bool has_room_for_the_ring = generation == 9 || generation == 10;
+  const bool has_words = plan.channels * size % 4 == 0 && tn_norm_is_aligned(norm);
+  return has_room_for_the_ring && plan.inner == 1 && has_words && !tn_norm_is_in_place(norm) &&
+         plan.outer <= splits * MOST_BYTES_FOR_A_BLOCK / (STRIP * size * (plan.backward ? 2 : 1));
+}
+
+tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm) {
+  return TN_DISPATCH_FLOAT(norm.plan.dtype, dispatch, call, norm);
+}
