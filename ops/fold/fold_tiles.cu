@@ -11,19 +11,19 @@ template <typename T>
 __global__ void __launch_bounds__(TN_BAND_THREADS)
     fold_patches(const T *__restrict__ columns, T *__restrict__ images,
                  const __grid_constant__ tn_window_tiles tiles) {
-  constexpr int DEPTH = TN_BAND_PLANES<T>;
-  __shared__ T pixels[DEPTH][TN_BAND_SLOTS];
-  const tn_window_tile tile(tiles, DEPTH);
+  constexpr int PLANES = TN_BAND_PLANES<T>;
+  __shared__ T pixels[PLANES][TN_BAND_SLOTS];
+  const tn_window_tile tile(tiles, PLANES);
   columns += tile.taps;
   images += tile.image;
-  T loaded[TN_BAND_ROUNDS][DEPTH];
+  T loaded[TN_BAND_ROUNDS][PLANES];
   int places[TN_BAND_ROUNDS];
 #pragma unroll
   for (int i = 0; i < TN_BAND_ROUNDS; i++) {
     const int entry = i * TN_BAND_THREADS + threadIdx.x,
               offset = tile.find_entry(entry, &places[i]);
 #pragma unroll
-    for (int p = 0; p < DEPTH; p++) {
+    for (int p = 0; p < PLANES; p++) {
       loaded[i][p] = entry < tile.entries() && offset >= 0 && p < tile.planes
                          ? columns[p * tile.columns_size + offset]
                          : T{};
@@ -33,14 +33,14 @@ __global__ void __launch_bounds__(TN_BAND_THREADS)
   for (int i = 0; i < TN_BAND_ROUNDS; i++) {
     if (static_cast<int>(i * TN_BAND_THREADS + threadIdx.x) >= tile.entries()) break;
 #pragma unroll
-    for (int p = 0; p < DEPTH; p++) pixels[p][tile.slot(places[i])] = loaded[i][p];
+    for (int p = 0; p < PLANES; p++) pixels[p][tile.slot(places[i])] = loaded[i][p];
   }
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < TN_BAND_ROUNDS; i++) {
     const int pixel = i * TN_BAND_THREADS + threadIdx.x, offset = tile.find_pixel(pixel);
 #pragma unroll
-    for (int p = 0; p < DEPTH; p++) {
+    for (int p = 0; p < PLANES; p++) {
       if (offset >= 0 && p < tile.planes)
         images[p * tile.image_size + offset] = pixels[p][tile.slot(pixel)];
     }

@@ -20,6 +20,35 @@ struct unfold_job {
   tn_divisor vectors, runs, windows_x, taps_x;
 };
 
+// Where WIDTH windows start in the image. The first may lie before window 0.
+template <typename Index, int WIDTH>
+struct corners {
+  Index top[WIDTH], left[WIDTH];
+
+  __device__ corners(const unfold_job &job, Index window) {
+    const tn_window_axis &y = job.plan.y, &x = job.plan.x;
+    Index window_y = max(window, Index{0}),
+          window_x = tn_peel(window_y, job.windows_x) + min(window, Index{0});
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) {
+      top[i] = window_y * static_cast<Index>(y.stride) - static_cast<Index>(y.padding);
+      left[i] = window_x * static_cast<Index>(x.stride) - static_cast<Index>(x.padding);
+      if (++window_x == static_cast<Index>(x.windows)) window_x = 0, window_y++;
+    }
+  }
+};
+
+// For a vector that hangs over an end of its row.
+template <typename Bits, int WIDTH, typename Index>
+__device__ void store_part(const tn_vector<Bits, WIDTH> &values, Index window, Index windows,
+                           Bits *to) {
+  using Unsigned = std::make_unsigned_t<Index>;
+#pragma unroll
+  for (int i = 0; i < WIDTH; i++) {
+    if (static_cast<Unsigned>(window + i) < static_cast<Unsigned>(windows)) to[i] = values.at[i];
+  }
+}
+
 // With RAGGED, the rows of the columns start at any offset from a vector's boundary. Every WIDTHth
 // tap and every WIDTHth plane has the same offset, so a thread takes those, and shifts its windows.
 template <typename Bits, int WIDTH, typename Index, bool RAGGED>
@@ -49,15 +78,7 @@ __global__ void __launch_bounds__(THREADS)
     out += window;
     const bool is_whole = !RAGGED || (window >= 0 && window + WIDTH <= windows);
 
-    Index top[WIDTH], left[WIDTH];
-    Index window_y = max(window, Index{0}),
-          window_x = tn_peel(window_y, job.windows_x) + min(window, Index{0});
-#pragma unroll
-    for (int i = 0; i < WIDTH; i++) {
-      top[i] = window_y * static_cast<Index>(y.stride) - static_cast<Index>(y.padding);
-      left[i] = window_x * static_cast<Index>(x.stride) - static_cast<Index>(x.padding);
-      if (++window_x == static_cast<Index>(x.windows)) window_x = 0, window_y++;
-    }
+    const corners<Index, WIDTH> at(job, window);
 
     for (; tap < end_tap; tap += TAPS * STEP, out += TAPS * STEP * job.plan.windows) {
       Index tap_y = tap, tap_x = tn_peel(tap_y, job.taps_x);
@@ -67,8 +88,8 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
           const Unsigned row =
-              top[i] + static_cast<Unsigned>(tap_y) * static_cast<Index>(y.dilation);
-          const Unsigned column = left[i] + tap_x * static_cast<Index>(x.dilation);
+              at.top[i] + static_cast<Unsigned>(tap_y) * static_cast<Index>(y.dilation);
+          const Unsigned column = at.left[i] + tap_x * static_cast<Index>(x.dilation);
           const bool on_image = tap + t < end_tap && row < static_cast<Unsigned>(y.pixels) &&
                                 column < static_cast<Unsigned>(x.pixels);
           const Bits *pixel = image + (row * static_cast<Unsigned>(x.pixels) + column);
@@ -84,11 +105,7 @@ __global__ void __launch_bounds__(THREADS)
         const bool exists = tap + t < end_tap && p < planes;
         Bits *to = out + t * job.plan.windows + p * STEP * columns_size;
         if (exists && is_whole) *reinterpret_cast<vector *>(to) = values[t][p];
-#pragma unroll
-        for (int i = 0; i < WIDTH && !is_whole; i++) {
-          if (exists && static_cast<Unsigned>(window + i) < static_cast<Unsigned>(windows))
-            to[i] = values[t][p].at[i];
-        }
+        if (exists && !is_whole) store_part(values[t][p], window, windows, to);
       }
     }
   }
