@@ -170,13 +170,18 @@ def batch_norm(shape: Shape) -> Iterator[Case]:
     def cudnn_backward() -> Any:
         return aten.cudnn_batch_norm_backward(x4, grad4, weight, *saved, 1e-5, reserve)
 
+    # In 16-bit types, PyTorch's own sums are too rough to check against.
+    def check_backward(results: list[Tensor]) -> None:
+        wider = (grad.float(), x.float(), weight, *saved, True, 1e-5, [True] * 3)
+        assert_close(results, aten.native_batch_norm_backward(*wider), tolerance)
+
     yield Case(
         "batch_norm_backward",
         "batch_norm_backward",
         [grad, x, weight, *saved[2:]],
         {},
         {"PyTorch": native_backward, **({"cuDNN": cudnn_backward} if with_cudnn else {})},
-        lambda results: assert_close(results, native_backward(), tolerance),
+        check_backward,
     )
 
 
