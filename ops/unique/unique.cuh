@@ -76,6 +76,14 @@ constexpr int64_t TN_MOST_TO_RANK = 8192;
 tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
                             int64_t count, tn_bitmap bitmap, tn_survey **out);
 
+// As many as could have a bit each in a prefix of 64.
+__host__ __device__ inline int tn_surveyed_columns(const tn_sequence &slices) {
+  return static_cast<int>(tn_min(slices.width, 64));
+}
+
+// Finds the range of each of those columns. A constant one has 0 bits.
+tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range **out);
+
 // Each writes the elements in order to `sorted`, and unless `order` is NULL, where each came from.
 // Where `sorted` is the elements themselves, they are spoilt and only the order is of use. If the
 // sequence has an order, it must be `order`, and the radix sort takes the elements to be in it.

@@ -1,4 +1,4 @@
-// Orders slices. Their leading 64 bits, once the range of the elements is taken out, are sorted as
+// Orders slices. Their leading 64 bits, once each column's range is taken out, are sorted as
 // elements. Slices that tie are then ranked among themselves. Where too many tie, and are out of
 // order, a merge sort follows. The radix sort and scattered reads bound the speed.
 #include "ops/unique/unique_slices.cuh"
@@ -16,19 +16,21 @@ enum class part { HIGH, LOW, DIGEST };
 // Writes the keys in the sequence's order.
 template <typename Bits>
 __global__ void __launch_bounds__(TN_SLICE_THREADS)
-    pack(const tn_sequence s, const tn_survey *survey, part wanted, tn_prefixes out) {
+    pack(const tn_sequence s, const tn_key_range *ranges, part wanted, tn_prefixes out) {
   tn_await_previous();
   const tn_keys<Bits> format(s.format);
-  const tn_key_range range = survey->summary.range;
-  const int bits = wanted == part::HIGH ? 32 : 64;
-  if (tn_thread_index() == 0) *out.found = {range.bits * s.width <= bits, false};
+  const int surveyed = tn_surveyed_columns(s);
   for (int64_t position = tn_thread_index(); position < s.count; position += tn_thread_count()) {
     const Bits *columns = static_cast<const Bits *>(s.items) + s.item_at(position) * s.width;
     uint64_t prefix = 0;
-    for (int column = 0, room = bits; column < s.width && room > 0; column++, room -= range.bits) {
+    int room = wanted == part::HIGH ? 32 : 64;
+    for (int column = 0; column < surveyed && room >= 0; room -= ranges[column++].bits) {
+      const tn_key_range range = ranges[column];
+      if (range.bits == 0 || room == 0) continue;
       const uint64_t value = (format.key(columns[column]) - range.low) >> range.shift;
       prefix |= room >= range.bits ? value << (room - range.bits) : value >> (range.bits - room);
     }
+    if (position == 0) *out.found = {surveyed == s.width && room >= 0, false};
     out.keys[position] = prefix + (wanted == part::DIGEST ? (prefix >> 32) * 0x9E3779B1 : 0);
   }
 }
@@ -85,12 +87,12 @@ tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
 template <typename Bits>
 tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes packed,
                               uint32_t *order) {
-  tn_survey *of_elements, *of_keys;
-  TENON_TRY(tn_survey_keys(call, s->format, s->items, s->count * s->width, {}, &of_elements));
+  tn_key_range *ranges;
+  TENON_TRY(tn_survey_columns(call, *s, &ranges));
   const auto write_keys = [&](part wanted) {
     return tn_launch_next(call, pack<Bits>,
                           {tenon_grid_size(s->count, TN_SLICE_THREADS), TN_SLICE_THREADS}, *s,
-                          of_elements, wanted, packed);
+                          ranges, wanted, packed);
   };
   tn_sequence keys = {
       {sizeof(uint32_t), UINT32_MAX, 0, 0, false}, packed.keys, s->count, 1, nullptr, nullptr};
@@ -101,6 +103,7 @@ tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes pack
     return write_keys(part::HIGH);
   }
   for (const part half : {part::LOW, part::HIGH}) {
+    tn_survey *of_keys;
     TENON_TRY(write_keys(half));
     TENON_TRY(tn_survey_keys(call, keys.format, packed.keys, s->count, {}, &of_keys));
     TENON_TRY(tn_radix_sort(call, &keys, packed.keys, order, of_keys));

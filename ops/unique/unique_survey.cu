@@ -1,6 +1,6 @@
 // Finds the least and greatest key, and the low bits in which all keys agree, as floats that hold
-// whole numbers do. One read bounds the speed. Every block of the second kernel adds up the first's
-// results for itself, so nothing has to be zeroed beforehand.
+// whole numbers do: of all the elements, or of each column of slices. One read bounds the speed. A
+// second kernel adds up the first's results, so nothing has to be zeroed beforehand.
 #include <cub/block/block_reduce.cuh>
 
 #include "ops/unique/unique.cuh"
@@ -86,6 +86,68 @@ __global__ void __launch_bounds__(THREADS)
   survey->tickets = survey->finished_tiles = 0;
 }
 
+// The threads lie in rows of `columns`. Each of the first row gets its column's result.
+__device__ extent reduce_columns(extent own, unsigned columns) {
+  __shared__ extent of_thread[THREADS];
+  of_thread[threadIdx.x] = own;
+  for (unsigned rows = THREADS / columns, kept; rows > 1; rows = kept) {
+    kept = (rows + 1) / 2;
+    __syncthreads();
+    if (threadIdx.x < (rows - kept) * columns)
+      of_thread[threadIdx.x] = own = combine()(own, of_thread[threadIdx.x + kept * columns]);
+  }
+  return own;
+}
+
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS)
+    measure_columns(const tn_sequence s, unsigned columns, extent *of_block) {
+  tn_let_next_start();
+  const tn_keys<Bits> format(s.format);
+  const Bits *column = static_cast<const Bits *>(s.items) + threadIdx.x % columns;
+  const int64_t rows = THREADS / columns, tile = rows * TN_KEYS_IN_FLIGHT;
+  const Bits first = format.key(*column);
+  extent own = {first, first, 0};
+  for (int64_t row = blockIdx.x * tile + threadIdx.x / columns; row < s.count;
+       row += gridDim.x * tile) {
+    Bits elements[TN_KEYS_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < TN_KEYS_IN_FLIGHT; i++)
+      elements[i] = __ldg(column + tn_min(row + i * rows, s.count - 1) * s.width);
+    for (const Bits element : elements) {
+      const uint64_t key = format.key(element);
+      own = combine()(own, {key, key, key ^ first});
+    }
+  }
+  own = reduce_columns(own, columns);
+  if (threadIdx.x < columns) of_block[blockIdx.x * columns + threadIdx.x] = own;
+}
+
+__global__ void __launch_bounds__(THREADS)
+    plan_columns(const tn_key_format format, const extent *of_block, unsigned blocks,
+                 unsigned columns, tn_key_range *ranges) {
+  tn_await_previous();
+  extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
+  for (unsigned i = threadIdx.x; i < blocks * columns; i += THREADS / columns * columns)
+    all = combine()(all, of_block[i]);
+  all = reduce_columns(all, columns);
+  if (threadIdx.x < columns)
+    ranges[threadIdx.x] = all.varying ? plan(format, all, 0) : tn_key_range{};
+}
+
+template <typename Bits>
+tenon_status survey_columns(tenon_call *call, const tn_sequence &s, tn_key_range *ranges) {
+  const unsigned columns = tn_surveyed_columns(s),
+                 blocks = tn_resident_blocks(call, s.count, THREADS / columns * TN_KEYS_IN_FLIGHT,
+                                             BLOCKS_PER_PROCESSOR);
+  tn_temporary<extent> of_block;
+  TENON_TRY(of_block.allocate(call, blocks * columns));
+  TENON_TRY(
+      tenon_launch(call, measure_columns<Bits>, {blocks, THREADS}, s, columns, of_block.data()));
+  return tn_launch_next(call, plan_columns, {1, THREADS}, s.format, of_block.data(), blocks,
+                        columns, ranges);
+}
+
 template <typename Bits>
 tenon_status launch_measure(tenon_call *call, const tn_key_format &format, const void *elements,
                             int64_t count, tn_bitmap bitmap, unsigned blocks, extent *of_block) {
@@ -110,4 +172,9 @@ tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const
   return tn_launch_next(call, choose,
                         {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
                         format, of_block, blocks, bitmap, *out);
+}
+
+tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range **out) {
+  TENON_TRY(tn_scratch_array(call, tn_surveyed_columns(slices), out));
+  return TN_DISPATCH_BITS(slices.format.size, survey_columns, call, slices, *out);
 }

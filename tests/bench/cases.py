@@ -120,6 +120,8 @@ def unique(shape: Shape) -> Iterator[Case]:
     x = (x * shape.get("times", 1)).to(getattr(torch, shape["dtype"]))
     if dim == 0:
         x[:, : shape.get("equal_columns", 0)] = 0
+        few = shape.get("three_valued_columns", 0)
+        x[:, :few] = x[:3, :few][torch.randint(3, sizes[:1], device="cuda")]
     consecutive = shape.get("consecutive", False)
     function = torch.unique_consecutive if consecutive else torch.unique
     for work, extras in (("unique", False), ("unique with inverse and counts", True)):

@@ -56,6 +56,7 @@ SERIES: list[Series] = [
     ("unique", 10, 500_000, keys("float32", columns=17)),
     ("unique", 10, 500_000, keys("float32", columns=17, equal_columns=8)),
     ("unique", 10, 500_000, keys("float32", columns=17, equal_columns=2)),
+    ("unique", 10, 500_000, keys("float32", columns=17, three_valued_columns=2)),
     ("batch_norm", 1, 320, images(0, 256, 56, 56)),
     ("batch_norm", 1, 320, images(0, 256, 56, 56, channels_last=True)),
     ("batch_norm", 1, 640, images(0, 256, 28, 28, dtype="bfloat16")),

@@ -152,6 +152,38 @@ TEST_P(Unique, SlicesThatFitTheirPrefix) {
     Check(Integers(I64, {8200, 2}, 0, (int64_t{1} << bits) - 1), 0);
 }
 
+// Each list gives the bits that the columns span. A prefix has room for 64, or 32 if slices are
+// few.
+TEST_P(Unique, SlicesWhoseColumnsHaveRangesOfTheirOwn) {
+  std::vector<int> late(70, 0);
+  late[3] = late[63] = late[64] = late[69] = 2;
+  const std::vector<std::vector<int>> layouts = {{0, 0},         {0, 0, 40, 3},   {2, 0, 30, 0},
+                                                 {2, 40, 22, 0}, {2, 0, 1, 0, 3}, late};
+  for (const int64_t count : {700, 8300}) {
+    for (const std::vector<int> &bits : layouts) {
+      const auto width = static_cast<int64_t>(bits.size());
+      Array x(I64, {count, width});
+      for (int64_t i = 0; i < x.size(); i++) {
+        const int64_t column = i % width, value = Integer(0, (int64_t{1} << bits[column]) - 1);
+        x[i] = static_cast<double>((value << column % 3) - 1000 * column);
+      }
+      Check(x, 0);
+    }
+  }
+}
+
+TEST_P(Unique, SlicesThatDifferJustPastTheirPrefix) {
+  for (const auto &[count, full_columns] : {std::pair{700, 1}, {8300, 2}}) {
+    Array x = Integers(TENON_INT32, {count, full_columns + 2}, 0, 1);
+    for (int64_t i = 0; i < x.size(); i++) {
+      const int64_t column = i % x.shape[1];
+      if (column < full_columns) x[i] = x[i] ? INT32_MAX : INT32_MIN;
+      if (column == full_columns) x[i] = 5;
+    }
+    Check(x, 0);
+  }
+}
+
 TEST_P(Unique, EachNanIsItsOwnValueAndSortsLast) {
   Conforms(Ask(Array(F32, {6}, {7, NAN, 3, 7, NAN, 3}), std::nullopt, false, false, true),
            {Array(F32, {4}, {3, 7, NAN, NAN}), std::nullopt, Array(I64, {4}, {2, 2, 1, 1})});
