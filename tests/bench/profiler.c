@@ -16,7 +16,8 @@ static atomic_bool done;
 static atomic_long served, longest_us;
 
 static tenon_request *begin(tenon_profile_level level) {
-  const tenon_request_options options = {.struct_size = sizeof options, .profile = level};
+  const tenon_request_options options = {
+      .struct_size = sizeof options, .device = tenon_cuda(0), .profile = level};
   tenon_request *request;
   check(tenon_request_begin(runtime, &options, &request));
   return request;
