@@ -99,6 +99,12 @@ TEST_P(Weights, WhatIsBeyondTenonIsNamed) {
                "limit");
 }
 
+TEST_P(Weights, AHeaderThatSwellsWhenParsedIsRefused) {
+  std::string header = R"({"w":[)";
+  while (header.size() < TENON_MAX_WEIGHTS_HEADER_BYTES - 8) header += "{},";
+  EXPECT_FAILS(Parse(File(header + "{}]}")), TENON_UNSUPPORTED, "bytes to parse");
+}
+
 TEST_P(Weights, RunningOutOfBudgetHalfwayLeaksNothing) {
   tenon_request_options options = request_options();
   options.memory_budget = 1024;
