@@ -44,17 +44,12 @@ constexpr int TN_DIGIT_BITS = 8, TN_DIGITS = 1 << TN_DIGIT_BITS,
               TN_MOST_PASSES = 64 / TN_DIGIT_BITS;
 
 // What the host waits for.
-struct tn_unique_summary {
+struct tn_survey {
   int64_t runs;
   tn_key_range range;
 };
 
-constexpr int TN_MOST_BITMAP_TILES = 1024;
-
-struct tn_survey {
-  tn_unique_summary summary;
-  uint32_t bits_in_tile[TN_MOST_BITMAP_TILES];
-  // Zeroed, for the radix sort.
+struct tn_radix_counts {
   unsigned long long tickets, finished_tiles, histograms[TN_MOST_PASSES][TN_DIGITS];
 };
 
@@ -66,15 +61,39 @@ struct alignas(8) tn_bitmap_word {
 struct tn_bitmap {
   tn_bitmap_word *words;
   int64_t capacity;
+  uint32_t *bits_in_tile;  // Made when it is filled.
 };
 
-constexpr int64_t TN_MOST_TO_RANK = 8192;
+// Item numbers in two halves, of which the high ones exist only from 2^32 items on.
+struct tn_item_list {
+  uint32_t *low, *high;
 
-// Finds the range of `count` elements. Clears the bitmap, if that has room for them. Given a
-// bitmap, it reports all the type's range for one that is too wide for that and saves a sort no
-// pass.
-tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
-                            int64_t count, tn_bitmap bitmap, tn_survey **out);
+  __device__ void set(int64_t index, int64_t item) const {
+    low[index] = static_cast<uint32_t>(item);
+    if (high) high[index] = static_cast<uint32_t>(item >> 32);
+  }
+
+  __device__ int64_t get(int64_t index) const {
+    return low[index] | (high ? int64_t{high[index]} << 32 : 0);
+  }
+};
+
+struct tn_runs {
+  tn_survey found;      // Without a survey, only its number of runs.
+  tn_item_list firsts;  // For slices: the item that starts each run.
+};
+
+// Ranking gives way to merging, and that to the radix sort, whose passes grow with a key's size.
+constexpr int64_t TN_MOST_TO_RANK = 8192;
+inline bool tn_suits_merging(const tn_sequence &elements) {
+  return elements.count <= static_cast<int64_t>(elements.format.size) << 15;
+}
+
+// Finds the range of the elements. Clears the bitmap, if that has room for them, and the counts,
+// unless NULL. Given a bitmap, it reports all the type's range for one that is too wide for that
+// and saves a sort no pass.
+tenon_status tn_survey_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
+                            tn_radix_counts *counts, tn_survey *out);
 
 // As many as could have a bit each in a prefix of 64.
 __host__ __device__ inline int tn_surveyed_columns(const tn_sequence &slices) {
@@ -82,30 +101,35 @@ __host__ __device__ inline int tn_surveyed_columns(const tn_sequence &slices) {
 }
 
 // Finds the range of each of those columns. A constant one has 0 bits.
-tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range **out);
+tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out);
 
 // Each writes the elements in order to `sorted`, and unless `order` is NULL, where each came from.
 // Where `sorted` is the elements themselves, they are spoilt and only the order is of use. If the
-// sequence has an order, it must be `order`, and the radix sort takes the elements to be in it.
+// sequence has an order, it must be `order`, and the last two take the elements to be in it. They
+// do nothing if `survey` chose a bitmap, and merging can do without one.
 tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
                              uint32_t *order);
+tenon_status tn_merge_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
+                           const tn_survey *survey);
 tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           tn_survey *survey);
+                           const tn_survey *survey, tn_radix_counts *counts);
 
-tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence);
+// Allocates `order`, and leaves the sequence in it.
+tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence, tn_temporary<uint32_t> *order);
 // Sets a byte for each position: whether its slice starts a run.
 tenon_status tn_mark_slices(tenon_call *call, const tn_sequence &sequence, uint8_t *starts_run);
 
 // These come before and after the wait.
 tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
-                            tn_bitmap bitmap);
+                            tn_bitmap *bitmap);
 tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,
                              tn_bitmap bitmap);
 
 // Reserves the outputs and writes a run to each place, unless `survey` is given and chose a bitmap.
-// Then it waits, and resolves the length.
+// Then it waits. Slices are copied afterwards, once the length is resolved.
 tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
-                           tn_unique_summary *summary);
+                           tn_runs *out);
+tenon_status tn_write_slices(tenon_call *call, const tn_sequence &sequence, const tn_runs &runs);
 
 inline int64_t *tn_unique_output(const tenon_call *call, int index) {
   return static_cast<int64_t *>(tn_data_or_null(call->outputs[index]));

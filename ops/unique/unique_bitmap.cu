@@ -8,7 +8,7 @@
 
 namespace {
 
-constexpr int THREADS = 512, BLOCKS_PER_PROCESSOR = 4;
+constexpr int THREADS = 512, BLOCKS_PER_PROCESSOR = 4, MOST_TILES = 1024;
 constexpr unsigned SLOTS = 4096, VACANT = UINT32_MAX;
 
 template <typename Bits>
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(THREADS)
     set_bits(const tn_sequence s, const tn_survey *survey, tn_bitmap_word *words) {
   __shared__ unsigned slots[SLOTS];
   tn_await_previous();
-  const tn_key_range range = survey->summary.range;
+  const tn_key_range range = survey->range;
   if (!range.bitmap_words) return;
   const bool fits = range.bitmap_words <= SLOTS;
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) slots[i] = fits ? 0 : VACANT;
@@ -69,43 +69,42 @@ struct stretch {
 
 using scan = cub::BlockScan<unsigned, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
 
-__global__ void __launch_bounds__(THREADS)
-    count_bits(tn_survey *survey, const tn_bitmap_word *words) {
+__global__ void __launch_bounds__(THREADS) count_bits(tn_survey *survey, const tn_bitmap bitmap) {
   __shared__ scan::TempStorage storage;
   tn_await_previous();
-  if (!survey->summary.range.bitmap_words) return;
-  const stretch own(survey->summary.range.bitmap_words);
+  if (!survey->range.bitmap_words) return;
+  const stretch own(survey->range.bitmap_words);
   unsigned bits = 0, total = 0;
 #pragma unroll 4
   for (unsigned i = own.first + threadIdx.x; i < own.end; i += THREADS)
-    bits += __popc(words[i].bits);
+    bits += __popc(bitmap.words[i].bits);
   if (own.first < own.end) scan(storage).InclusiveSum(bits, bits, total);
   if (threadIdx.x > 0) return;
-  survey->bits_in_tile[blockIdx.x] = total;
-  if (total) atomicAdd(reinterpret_cast<unsigned long long *>(&survey->summary.runs), total);
+  bitmap.bits_in_tile[blockIdx.x] = total;
+  if (total) atomicAdd(reinterpret_cast<unsigned long long *>(&survey->runs), total);
 }
 
 // Also ranks the words, and zeroes the counts.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    write_values(const tn_key_format format, const tn_survey *survey, tn_bitmap_word *words,
+    write_values(const tn_key_format format, const tn_survey *survey, const tn_bitmap bitmap,
                  Bits *values, int64_t *counts) {
   __shared__ scan::TempStorage storage;
   tn_let_next_start();
-  const tn_key_range range = survey->summary.range;
+  const tn_key_range range = survey->range;
   const stretch own(range.bitmap_words);
-  if (survey->bits_in_tile[blockIdx.x] == 0) return;
+  if (bitmap.bits_in_tile[blockIdx.x] == 0) return;
   unsigned share = 0, before;
   for (unsigned tile = threadIdx.x; tile < blockIdx.x; tile += THREADS)
-    share += survey->bits_in_tile[tile];
+    share += bitmap.bits_in_tile[tile];
   scan(storage).InclusiveSum(share, share, before);
   __syncthreads();
   for (unsigned base = own.first; base < own.end; base += THREADS) {
     const unsigned word = base + threadIdx.x;
-    unsigned bits = word < own.end ? words[word].bits : 0, rank, in_step;
+    unsigned bits = word < own.end ? bitmap.words[word].bits : 0, rank, in_step;
     scan(storage).ExclusiveSum(__popc(bits), rank, in_step);
     rank += before;
-    if (bits) words[word].rank = rank;
+    if (bits) bitmap.words[word].rank = rank;
     const auto write = [&](unsigned place, unsigned bit) {
       values[place] =
           tn_keys<Bits>(format).bits(static_cast<Bits>(range.low + (uint64_t{bit} << range.shift)));
@@ -133,7 +132,7 @@ __global__ void __launch_bounds__(THREADS)
             int64_t *__restrict__ inverse, unsigned long long *__restrict__ counts) {
   __shared__ unsigned owners[SLOTS], tallies[SLOTS];
   tn_await_previous();
-  const tn_key_range range = survey->summary.range;
+  const tn_key_range range = survey->range;
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) owners[i] = VACANT, tallies[i] = 0;
   __syncthreads();
   tn_for_each_batch<Bits>(s.format, s.items, s.count, [&](const auto &batch) {
@@ -169,15 +168,14 @@ tenon_launch_shape over_keys(const tenon_call *call, const tn_sequence &s) {
 }
 
 tenon_launch_shape over_words(tn_bitmap bitmap) {
-  return {
-      static_cast<unsigned>(tn_min(tn_ceil_div(bitmap.capacity, THREADS), TN_MOST_BITMAP_TILES)),
-      THREADS};
+  return {static_cast<unsigned>(tn_min(tn_ceil_div(bitmap.capacity, THREADS), MOST_TILES)),
+          THREADS};
 }
 
 template <typename Bits>
 tenon_status fill(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_bitmap bitmap) {
   TENON_TRY(tn_launch_next(call, set_bits<Bits>, over_keys(call, s), s, survey, bitmap.words));
-  return tn_launch_next(call, count_bits, over_words(bitmap), survey, bitmap.words);
+  return tn_launch_next(call, count_bits, over_words(bitmap), survey, bitmap);
 }
 
 template <typename Bits>
@@ -185,9 +183,8 @@ tenon_status write(tenon_call *call, const tn_sequence &s, const tn_survey *surv
                    tn_bitmap bitmap) {
   int64_t *inverse = tn_unique_output(call, TN_UNIQUE_INVERSE),
           *counts = tn_unique_output(call, TN_UNIQUE_COUNTS);
-  TENON_TRY(tenon_launch(call, write_values<Bits>, over_words(bitmap), s.format, survey,
-                         bitmap.words, static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data),
-                         counts));
+  TENON_TRY(tenon_launch(call, write_values<Bits>, over_words(bitmap), s.format, survey, bitmap,
+                         static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data), counts));
   if (!inverse && !counts) return TENON_OK;
   return tn_launch_next(call, look_up<Bits>, over_keys(call, s), s, survey, bitmap.words, inverse,
                         reinterpret_cast<unsigned long long *>(counts));
@@ -196,8 +193,9 @@ tenon_status write(tenon_call *call, const tn_sequence &s, const tn_survey *surv
 }  // namespace
 
 tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
-                            tn_bitmap bitmap) {
-  return TN_DISPATCH_BITS(sequence.format.size, fill, call, sequence, survey, bitmap);
+                            tn_bitmap *bitmap) {
+  TENON_TRY(tn_scratch_array(call, over_words(*bitmap).grid.x, &bitmap->bits_in_tile));
+  return TN_DISPATCH_BITS(sequence.format.size, fill, call, sequence, survey, *bitmap);
 }
 
 tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,

@@ -13,38 +13,50 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
   const bool may_sort = size > 2 || s.format.infinity;
   const int64_t bytes =
       may_sort ? s.count * size : (INT64_C(1) << 8 * size) / 32 * sizeof(tn_bitmap_word);
-  tn_bitmap bitmap = {nullptr, tn_min(bytes / sizeof(tn_bitmap_word), MOST_BITMAP_WORDS)};
+  tn_bitmap bitmap = {nullptr, tn_min(bytes / sizeof(tn_bitmap_word), MOST_BITMAP_WORDS), nullptr};
   tn_survey *survey;
-  tn_unique_summary summary;
+  tn_radix_counts *counts = nullptr;
+  tn_runs runs;
   TENON_TRY(tenon_call_scratch(call, bytes, 1, reinterpret_cast<void **>(&bitmap.words)));
-  TENON_TRY(tn_survey_keys(call, s.format, s.items, s.count, bitmap, &survey));
-  TENON_TRY(tn_fill_bitmap(call, s, survey, bitmap));
+  TENON_TRY(tn_scratch_array(call, 1, &survey));
+  if (may_sort && !tn_suits_merging(s)) TENON_TRY(tn_scratch_array(call, 1, &counts));
+  TENON_TRY(tn_survey_keys(call, s, bitmap, counts, survey));
+  TENON_TRY(tn_fill_bitmap(call, s, survey, &bitmap));
   if (may_sort) {
     uint32_t *order = nullptr;
     if (with_order) TENON_TRY(tn_scratch_array(call, s.count, &order));
-    TENON_TRY(tn_radix_sort(call, &s, bitmap.words, order, survey));
-    TENON_TRY(tn_write_runs(call, s, survey, &summary));
+    TENON_TRY(counts ? tn_radix_sort(call, &s, bitmap.words, order, survey, counts)
+                     : tn_merge_sort(call, &s, bitmap.words, order, survey));
+    TENON_TRY(tn_write_runs(call, s, survey, &runs));
   } else {
-    TENON_TRY(tenon_call_read(call, &survey->summary, sizeof summary, &summary));
-    TENON_TRY(tenon_call_resolve_length(call, summary.runs));
+    TENON_TRY(tenon_call_read(call, survey, sizeof *survey, &runs.found));
   }
-  return summary.range.bitmap_words ? tn_write_bitmap(call, s, survey, bitmap) : TENON_OK;
+  const bool is_in_bitmap = runs.found.range.bitmap_words;
+  if (is_in_bitmap) tenon_call_cancel_reservations(call);
+  TENON_TRY(tenon_call_resolve_length(call, runs.found.runs));
+  return is_in_bitmap ? tn_write_bitmap(call, s, survey, bitmap) : TENON_OK;
 }
 
-tenon_status order_directly(tenon_call *call, tn_sequence *s, bool with_order) {
-  if (s->width > 1) return tn_sort_slices(call, s);
-  void *sorted;
-  TENON_TRY(tenon_call_scratch(call, s->count, s->format.size, &sorted));
-  uint32_t *order = nullptr;
-  if (with_order) TENON_TRY(tn_scratch_array(call, s->count, &order));
-  return tn_sort_by_rank(call, s, sorted, order);
+// The order is given back on return, so that the output of slices can take its place.
+tenon_status order_and_write_runs(tenon_call *call, tn_sequence s, bool with_order, tn_runs *runs) {
+  tn_temporary<uint32_t> order;
+  if (s.width > 1) {
+    TENON_TRY(tn_sort_slices(call, &s, &order));
+  } else {
+    void *sorted;
+    TENON_TRY(tenon_call_scratch(call, s.count, s.format.size, &sorted));
+    if (with_order) TENON_TRY(order.allocate(call, s.count));
+    TENON_TRY(tn_sort_by_rank(call, &s, sorted, order.data()));
+  }
+  return tn_write_runs(call, s, nullptr, runs);
 }
 
 tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
   const auto &plan = *static_cast<const tn_unique_plan *>(call->plan);
   const auto &options = *static_cast<const tenon_unique_options *>(call->options);
-  tn_sequence s = {plan.format, items->data, plan.axis.length, plan.axis.outer * plan.axis.inner,
-                   items->data, nullptr};
+  const tn_sequence s = {plan.format,      items->data,
+                         plan.axis.length, plan.axis.outer * plan.axis.inner,
+                         items->data,      nullptr};
   if (s.count == 0) return tenon_call_resolve_length(call, 0);
   const bool orders = !options.consecutive && s.count > 1;
   if (orders && s.count > UINT32_MAX && (s.width > 1 || options.return_inverse)) {
@@ -55,9 +67,11 @@ tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
   }
   if (orders && s.width == 1 && s.count > TN_MOST_TO_RANK)
     return by_bitmap_or_sort(call, s, options.return_inverse);
-  if (orders) TENON_TRY(order_directly(call, &s, options.return_inverse));
-  tn_unique_summary summary;
-  return tn_write_runs(call, s, nullptr, &summary);
+  tn_runs runs;
+  TENON_TRY(orders ? order_and_write_runs(call, s, options.return_inverse, &runs)
+                   : tn_write_runs(call, s, nullptr, &runs));
+  TENON_TRY(tenon_call_resolve_length(call, runs.found.runs));
+  return s.width == 1 ? TENON_OK : tn_write_slices(call, s, runs);
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ struct notice {
 
 struct sort_job {
   tn_sequence s;
-  tn_survey *survey;
+  const tn_survey *survey;
+  tn_radix_counts *counts;
   void *keys[2];  // The last pass writes the first of each pair.
   uint32_t *orders[2];
   void *notices;  // [tile][digit]
@@ -50,7 +51,7 @@ template <typename Bits>
 __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job job) {
   __shared__ unsigned counts[sizeof(Bits)][TN_DIGITS];
   tn_await_previous();
-  const tn_key_range range = job.survey->summary.range;
+  const tn_key_range range = job.survey->range;
   if (range.bitmap_words) return;
   const int passes = passes_for(range);
   for (int64_t i = tn_thread_index(); i < job.notice_vectors; i += tn_thread_count())
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job 
   __syncthreads();
   for (int i = threadIdx.x; i < passes * TN_DIGITS; i += COUNTING_THREADS) {
     const unsigned count = counts[i / TN_DIGITS][i % TN_DIGITS];
-    if (count) atomicAdd(&job.survey->histograms[i / TN_DIGITS][i % TN_DIGITS], count);
+    if (count) atomicAdd(&job.counts->histograms[i / TN_DIGITS][i % TN_DIGITS], count);
   }
 }
 
@@ -264,14 +265,14 @@ template <typename Bits, typename Word, int KEYS>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(const sort_job job) {
   __shared__ int64_t ticket;
   tn_await_previous();
-  tn_survey *survey = job.survey;
-  const tn_key_range range = survey->summary.range;
+  tn_radix_counts *counts = job.counts;
+  const tn_key_range range = job.survey->range;
   if (range.bitmap_words) return;
   Word digit_start = 0;
   int pass = -1;
   int64_t pass_end = 0;  // The first ticket of the next pass.
   for (unsigned long long finished = 0;; finished++) {
-    if (threadIdx.x == 0) ticket = static_cast<int64_t>(atomicAdd(&survey->tickets, 1));
+    if (threadIdx.x == 0) ticket = static_cast<int64_t>(atomicAdd(&counts->tickets, 1));
     __syncthreads();
     const int64_t own = ticket;
     if (own >= pass_end) {
@@ -279,8 +280,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(cons
       const bool is_over = pass >= passes_for(range);
       if (threadIdx.x == 0) {
         __threadfence();
-        atomicAdd(&survey->finished_tiles, finished);
-        const volatile unsigned long long &all_finished = survey->finished_tiles;
+        atomicAdd(&counts->finished_tiles, finished);
+        const volatile unsigned long long &all_finished = counts->finished_tiles;
         while (!is_over && static_cast<int64_t>(all_finished) < pass_end - job.tiles)
           __nanosleep(100);
         __threadfence();
@@ -288,7 +289,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(cons
       if (is_over) return;
       finished = 0;
       digit_start = static_cast<Word>(
-          sum_before(threadIdx.x < TN_DIGITS ? survey->histograms[pass][threadIdx.x] : 0));
+          sum_before(threadIdx.x < TN_DIGITS ? counts->histograms[pass][threadIdx.x] : 0));
     }
     sort_tile<Bits, Word, KEYS>(job, range, pass, own - (pass_end - job.tiles), digit_start);
   }
@@ -331,8 +332,8 @@ tenon_status dispatch(tenon_call *call, const sort_job &job) {
 }  // namespace
 
 tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           tn_survey *survey) {
-  sort_job job = {*sequence, survey, {sorted}, {order}, nullptr, 0, 0};
+                           const tn_survey *survey, tn_radix_counts *counts) {
+  sort_job job = {*sequence, survey, counts, {sorted}, {order}, nullptr, 0, 0};
   sequence->ordered = sorted;
   sequence->order = order;
   const size_t size = sequence->format.size;

@@ -22,20 +22,6 @@ struct notice {
 
 constexpr uint64_t OWN = 1, TOTAL = 2;
 
-// Item numbers in two halves, of which the high ones exist only from 2^32 items on.
-struct item_list {
-  uint32_t *low, *high;
-
-  __device__ void set(int64_t index, int64_t item) const {
-    low[index] = static_cast<uint32_t>(item);
-    if (high) high[index] = static_cast<uint32_t>(item >> 32);
-  }
-
-  __device__ int64_t get(int64_t index) const {
-    return low[index] | (high ? int64_t{high[index]} << 32 : 0);
-  }
-};
-
 struct runs_job {
   tn_sequence s;
   const tn_survey *survey;
@@ -43,7 +29,7 @@ struct runs_job {
   int64_t *total;
   void *values;
   int64_t *inverse, *counts;
-  item_list firsts;  // For slices: the item that starts each run.
+  tn_item_list firsts;
 };
 
 struct tally {
@@ -168,7 +154,7 @@ __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
   __shared__ int64_t earlier_start;
   constexpr int TILE = THREADS * ROUNDS;
   tn_await_previous();
-  if (job.survey && job.survey->summary.range.bitmap_words) return;
+  if (job.survey && job.survey->range.bitmap_words) return;
   const tn_sequence &s = job.s;
   const int64_t start = blockIdx.x * int64_t{TILE};
   const Bits *items = static_cast<const Bits *>(s.ordered) + start;
@@ -234,7 +220,7 @@ constexpr int ELEMENTS_IN_FLIGHT = 4;
 // values is [outer, runs, inner].
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    write_slices(const tn_sequence s, const item_list firsts, tn_divisor runs, tn_divisor inner,
+    write_slices(const tn_sequence s, const tn_item_list firsts, tn_divisor runs, tn_divisor inner,
                  Bits *values) {
   constexpr int TILE = THREADS * ELEMENTS_IN_FLIGHT;
   const int64_t count = runs.value * s.width;
@@ -261,7 +247,7 @@ tenon_status launch_runs(tenon_call *call, runs_job *job, tn_survey *survey) {
   const int64_t tiles =
       tn_ceil_div(job->s.count, THREADS * (few ? FEWEST_ROUNDS : MOST_ROUNDS<Bits>));
   TENON_TRY(tn_scratch_array(call, tiles + 1, &job->notices));
-  job->total = survey ? &survey->summary.runs : reinterpret_cast<int64_t *>(job->notices + tiles);
+  job->total = survey ? &survey->runs : reinterpret_cast<int64_t *>(job->notices + tiles);
   if (tiles > 1) {
     TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job->notices,
                              tiles));
@@ -294,29 +280,33 @@ tenon_status reserve(tenon_call *call, runs_job *job) {
 }
 
 template <typename Bits>
-tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey,
-                   tn_unique_summary *summary) {
+tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_runs *out) {
   runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, {}};
   TENON_TRY(reserve(call, &job));
   TENON_TRY((s.width == 1 ? launch_runs<Bits, false>(call, &job, survey)
                           : launch_runs_of_slices(call, &job)));
-  static_assert(offsetof(tn_unique_summary, runs) == 0);
-  TENON_TRY(
-      tenon_call_read(call, job.total, survey ? sizeof *summary : sizeof summary->runs, summary));
-  if (survey && summary->range.bitmap_words) tenon_call_cancel_reservations(call);
-  TENON_TRY(tenon_call_resolve_length(call, summary->runs));
-  if (s.width == 1) return TENON_OK;
+  out->firsts = job.firsts;
+  static_assert(offsetof(tn_survey, runs) == 0);
+  return tenon_call_read(call, job.total, survey ? sizeof *survey : sizeof *job.total, &out->found);
+}
+
+template <typename Bits>
+tenon_status launch_slices(tenon_call *call, const tn_sequence &s, const tn_runs &runs) {
   const int64_t inner = static_cast<const tn_unique_plan *>(call->plan)->axis.inner;
   return tenon_launch(
       call, write_slices<Bits>,
-      {tenon_grid_size(summary->runs * s.width, THREADS * ELEMENTS_IN_FLIGHT), THREADS}, s,
-      job.firsts, tn_make_divisor(summary->runs), tn_make_divisor(inner),
+      {tenon_grid_size(runs.found.runs * s.width, THREADS * ELEMENTS_IN_FLIGHT), THREADS}, s,
+      runs.firsts, tn_make_divisor(runs.found.runs), tn_make_divisor(inner),
       static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data));
 }
 
 }  // namespace
 
 tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
-                           tn_unique_summary *summary) {
-  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, summary);
+                           tn_runs *out) {
+  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, out);
+}
+
+tenon_status tn_write_slices(tenon_call *call, const tn_sequence &sequence, const tn_runs &runs) {
+  return TN_DISPATCH_BITS(sequence.format.size, launch_slices, call, sequence, runs);
 }

@@ -1,6 +1,6 @@
 // Orders slices. Their leading 64 bits, once each column's range is taken out, are sorted as
 // elements. Slices that tie are then ranked among themselves. Where too many tie, and are out of
-// order, a merge sort follows. The radix sort and scattered reads bound the speed.
+// order, a merge sort of the slices follows. The sort and scattered reads bound the speed.
 #include "ops/unique/unique_slices.cuh"
 
 namespace {
@@ -101,17 +101,28 @@ tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
           TN_SLICE_THREADS};
 }
 
+tenon_status sort_keys(tenon_call *call, tn_sequence *keys, uint32_t *in_place, uint32_t *order) {
+  if (tn_suits_merging(*keys)) return tn_merge_sort(call, keys, in_place, order, nullptr);
+  tn_temporary<tn_survey> survey;
+  tn_temporary<tn_radix_counts> counts;
+  TENON_TRY(survey.allocate(call, 1));
+  TENON_TRY(counts.allocate(call, 1));
+  TENON_TRY(tn_survey_keys(call, *keys, {}, counts.data(), survey.data()));
+  return tn_radix_sort(call, keys, in_place, order, survey.data(), counts.data());
+}
+
 // Sorts by the low half and then by the high, which needs less scratch than whole prefixes would. A
 // few slices need only the high half. Leaves keys that tell which neighbours tie.
 template <typename Bits>
 tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes packed,
                               uint32_t *order) {
-  tn_key_range *ranges;
-  TENON_TRY(tn_survey_columns(call, *s, &ranges));
+  tn_temporary<tn_key_range> ranges;
+  TENON_TRY(ranges.allocate(call, tn_surveyed_columns(*s)));
+  TENON_TRY(tn_survey_columns(call, *s, ranges.data()));
   const auto write_keys = [&](part wanted) {
     return tn_launch_next(call, pack<Bits>,
                           {tenon_grid_size(s->count, TN_SLICE_THREADS), TN_SLICE_THREADS}, *s,
-                          ranges, wanted, packed);
+                          ranges.data(), wanted, packed);
   };
   tn_sequence keys = {
       {sizeof(uint32_t), UINT32_MAX, 0, 0, false}, packed.keys, s->count, 1, nullptr, nullptr};
@@ -122,18 +133,15 @@ tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes pack
     return write_keys(part::HIGH);
   }
   for (const part half : {part::LOW, part::HIGH}) {
-    tn_survey *of_keys;
     TENON_TRY(write_keys(half));
-    TENON_TRY(tn_survey_keys(call, keys.format, packed.keys, s->count, {}, &of_keys));
-    TENON_TRY(tn_radix_sort(call, &keys, packed.keys, order, of_keys));
+    TENON_TRY(sort_keys(call, &keys, packed.keys, order));
     s->order = order;
   }
   return write_keys(part::DIGEST);
 }
 
 template <typename Bits>
-tenon_status sort(tenon_call *call, tn_sequence *s) {
-  uint32_t *home;
+tenon_status sort(tenon_call *call, tn_sequence *s, tn_temporary<uint32_t> *order) {
   tn_temporary<uint32_t> away, keys;
   tn_prefixes packed = {};
   TENON_TRY(away.allocate(call, s->count));
@@ -142,8 +150,9 @@ tenon_status sort(tenon_call *call, tn_sequence *s) {
     packed = {keys.data(), reinterpret_cast<tn_verdict *>(keys.data() + s->count)};
     TENON_TRY(sort_by_prefixes<Bits>(call, s, packed, away.data()));
   }
-  // Only now, so that it takes the place of the radix sort's own scratch.
-  TENON_TRY(tn_scratch_array(call, s->count, &home));
+  // Only now, so that it takes the place of that sort's own scratch.
+  TENON_TRY(order->allocate(call, s->count));
+  uint32_t *home = order->data();
   if (packed.keys) {
     const auto longest =
         static_cast<int>(tn_min(tn_max(MOST_ELEMENTS_IN_A_TIE / s->width, 2), LONGEST_TIE));
@@ -161,8 +170,9 @@ tenon_status launch_mark(tenon_call *call, const tn_sequence &s, uint8_t *starts
 
 }  // namespace
 
-tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence) {
-  return TN_DISPATCH_BITS(sequence->format.size, sort, call, sequence);
+tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence,
+                            tn_temporary<uint32_t> *order) {
+  return TN_DISPATCH_BITS(sequence->format.size, sort, call, sequence, order);
 }
 
 tenon_status tn_mark_slices(tenon_call *call, const tn_sequence &sequence, uint8_t *starts_run) {

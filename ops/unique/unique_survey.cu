@@ -68,7 +68,7 @@ __device__ tn_key_range plan(const tn_key_format &format, const extent &all, int
 
 __global__ void __launch_bounds__(THREADS)
     choose(const tn_key_format format, const extent *of_block, unsigned blocks, tn_bitmap bitmap,
-           tn_survey *survey) {
+           tn_radix_counts *counts, tn_survey *survey) {
   __shared__ tn_key_range range;
   tn_await_previous();
   extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
@@ -78,12 +78,11 @@ __global__ void __launch_bounds__(THREADS)
   __syncthreads();
   for (int64_t i = tn_thread_index(); i < range.bitmap_words; i += tn_thread_count())
     bitmap.words[i] = {};
-  if (blockIdx.x > 0) return;
+  if (tn_thread_index() == 0) *survey = {0, range};
+  if (blockIdx.x > 0 || !counts) return;
   for (int i = threadIdx.x; i < TN_MOST_PASSES * TN_DIGITS; i += THREADS)
-    survey->histograms[i / TN_DIGITS][i % TN_DIGITS] = 0;
-  if (threadIdx.x > 0) return;
-  survey->summary = {0, range};
-  survey->tickets = survey->finished_tiles = 0;
+    counts->histograms[i / TN_DIGITS][i % TN_DIGITS] = 0;
+  if (threadIdx.x == 0) counts->tickets = counts->finished_tiles = 0;
 }
 
 // The threads lie in rows of `columns`. Each of the first row gets its column's result.
@@ -149,32 +148,29 @@ tenon_status survey_columns(tenon_call *call, const tn_sequence &s, tn_key_range
 }
 
 template <typename Bits>
-tenon_status launch_measure(tenon_call *call, const tn_key_format &format, const void *elements,
-                            int64_t count, tn_bitmap bitmap, unsigned blocks, extent *of_block) {
+tenon_status survey_keys(tenon_call *call, const tn_sequence &s, tn_bitmap bitmap,
+                         tn_radix_counts *counts, tn_survey *out) {
   const int64_t saves_a_pass = INT64_C(1) << (8 * sizeof(Bits) - TN_DIGIT_BITS);
   const uint64_t widest_of_use =
       bitmap.words ? tn_max(32 * bitmap.capacity, saves_a_pass) : UINT64_MAX;
-  return tenon_launch(call, measure<Bits>, {blocks, THREADS}, format, elements, count,
-                      widest_of_use, of_block);
+  const unsigned blocks =
+      tn_resident_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
+  tn_temporary<extent> of_block;
+  TENON_TRY(of_block.allocate(call, blocks));
+  TENON_TRY(tenon_launch(call, measure<Bits>, {blocks, THREADS}, s.format, s.items, s.count,
+                         widest_of_use, of_block.data()));
+  return tn_launch_next(call, choose,
+                        {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
+                        s.format, of_block.data(), blocks, bitmap, counts, out);
 }
 
 }  // namespace
 
-tenon_status tn_survey_keys(tenon_call *call, const tn_key_format &format, const void *elements,
-                            int64_t count, tn_bitmap bitmap, tn_survey **out) {
-  const unsigned blocks =
-      tn_resident_blocks(call, count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
-  TENON_TRY(tenon_call_scratch(call, 1, sizeof(tn_survey) + blocks * sizeof(extent),
-                               reinterpret_cast<void **>(out)));
-  auto *of_block = reinterpret_cast<extent *>(*out + 1);
-  TENON_TRY(TN_DISPATCH_BITS(format.size, launch_measure, call, format, elements, count, bitmap,
-                             blocks, of_block));
-  return tn_launch_next(call, choose,
-                        {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
-                        format, of_block, blocks, bitmap, *out);
+tenon_status tn_survey_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
+                            tn_radix_counts *counts, tn_survey *out) {
+  return TN_DISPATCH_BITS(elements.format.size, survey_keys, call, elements, bitmap, counts, out);
 }
 
-tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range **out) {
-  TENON_TRY(tn_scratch_array(call, tn_surveyed_columns(slices), out));
-  return TN_DISPATCH_BITS(slices.format.size, survey_columns, call, slices, *out);
+tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out) {
+  return TN_DISPATCH_BITS(slices.format.size, survey_columns, call, slices, out);
 }

@@ -70,6 +70,13 @@ class Unique : public DeviceTest {
   Array Few(tenon_dtype dtype, const Shape &shape, int64_t spread) {
     return Integers(dtype, shape, dtype >= TENON_INT8 ? -spread : 0, spread);
   }
+
+  // A third of the elements repeat others.
+  Array Spanning(int bits, int64_t count) {
+    Array x = Integers(I64, {count}, -7, (int64_t{1} << bits) - 8);
+    for (int64_t i = 0; i < x.size(); i += 3) x[i] = x[i / 100];
+    return x;
+  }
 };
 
 TEST_P(Unique, EveryType) {
@@ -96,11 +103,10 @@ TEST_P(Unique, CountsRoundATileAndTheRankSort) {
   Check(Array(TENON_INT32, {9000}, 5));
 }
 
-// Ranges on both sides of what a bitmap holds, and sorts of every number of passes.
+// Ranges on both sides of what a bitmap holds.
 TEST_P(Unique, EveryWidthOfRange) {
-  for (const int bits : {0, 5, 13, 19, 20, 24, 25, 33, 41, 52}) {
-    Array x = Integers(I64, {20001}, -7, (int64_t{1} << bits) - 8);
-    for (int64_t i = 0; i < x.size(); i += 3) x[i] = x[i / 100];
+  for (const int bits : {0, 5, 13, 19, 20, 33, 52}) {
+    Array x = Spanning(bits, 20001);
     Check(x);
     for (double &value : x.values) value *= 1024;
     Check(x);
@@ -110,6 +116,17 @@ TEST_P(Unique, EveryWidthOfRange) {
   Check(Integers(F32, {30000}, -3000, 3000));
   for (const tenon_dtype dtype : kFloatTypes) Check(Normal(dtype, {13000}));
   Check(Array(F32, {9000}, NAN));
+}
+
+// Counts round a whole number of runs, for merges of two and of four.
+TEST_P(Unique, MergesRunsWithTheLeastAndGreatestKeys) {
+  for (const int64_t count : {8193, 12288, 16384, 16385, 32769}) {
+    Array x = Integers(TENON_UINT32, {count}, 0, UINT32_MAX);
+    for (int64_t i = 0; i < count; i += 3) x[i] = i % 2 ? 0 : UINT32_MAX;
+    Check(x);
+    std::sort(x.values.rbegin(), x.values.rend());
+    Check(x);
+  }
 }
 
 TEST_P(Unique, RunsThatSpanTiles) {
@@ -146,9 +163,8 @@ TEST_P(Unique, TiesOfEveryLengthAmongSlices) {
   }
 }
 
-// One of every number of passes, for both halves of the prefix.
 TEST_P(Unique, SlicesThatFitTheirPrefix) {
-  for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
+  for (const int bits : {4, 16, 20, 32})
     Check(Integers(I64, {8200, 2}, 0, (int64_t{1} << bits) - 1), 0);
 }
 
@@ -250,9 +266,34 @@ TEST_P(Unique, RefusesBadInput) {
 
 ON_EVERY_DEVICE(Unique);
 
-using UniqueInLargeTiles = Unique;
+using UniqueOfMany = Unique;
 
-TEST_P(UniqueInLargeTiles, ElementsAndSlices) {
+TEST_P(UniqueOfMany, TheLongestMergeAndTheShortestRadixSort) {
+  for (const tenon_dtype dtype : kFloatTypes) {
+    const int64_t longest = static_cast<int64_t>(tenon_dtype_size(dtype)) << 15;
+    for (const int64_t count : {longest, longest + 1}) {
+      Array x = Normal(dtype, {count});
+      for (int64_t i = 0; i < count; i += 1000) x[i] = i % 3 ? NAN : -0.0;
+      Check(x);
+    }
+  }
+}
+
+TEST_P(UniqueOfMany, ElementsInEveryNumberOfRadixPasses) {
+  for (const int bits : {23, 24, 25, 33, 41, 52}) {
+    Array x = Spanning(bits, (1 << 18) + 1);
+    for (double &value : x.values) value *= bits % 2 ? 1024 : 1;
+    Check(x);
+  }
+}
+
+// For both halves of the prefix.
+TEST_P(UniqueOfMany, SlicesInEveryNumberOfRadixPasses) {
+  for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
+    Check(Integers(I64, {(1 << 17) + 1, 2}, 0, (int64_t{1} << bits) - 1), 0);
+}
+
+TEST_P(UniqueOfMany, ElementsAndSlicesInLargeTiles) {
   constexpr int64_t kCount = (1 << 20) + 77;
   Check(Normal(F32, {kCount}));
   Check(Integers(I64, {kCount}, 0, int64_t{1} << 39));
@@ -262,6 +303,6 @@ TEST_P(UniqueInLargeTiles, ElementsAndSlices) {
   Check(slices, 0);
 }
 
-ON_THE_GPU(UniqueInLargeTiles);
+ON_THE_GPU(UniqueOfMany);
 
 }  // namespace
