@@ -79,6 +79,9 @@ tn_norm tn_norm_of_call(const tenon_call *call) {
   const double count = (double)(norm.plan.outer * norm.plan.inner);
   norm.share = 1 / count;
   norm.unbiasing = count / (count - 1);
+  const int64_t row = norm.plan.channels * norm.plan.inner;
+  norm.to_middle = norm.plan.outer / 2 * row + norm.plan.inner / 2;
+  norm.to_last = (norm.plan.outer - 1) * row + norm.plan.inner - 1;
   if (norm.plan.backward) {
     norm.grad_y = in[BACKWARD_GRAD_Y]->data;
     norm.x = in[BACKWARD_X]->data;

@@ -10,7 +10,8 @@
 // Sums, finishes and applies, with a block for each channel.
 bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
-// The same with a block for each strip of channels, whose planes must be narrower than a warp.
+// The same with a block, or a cluster of them, for each strip of channels.
+bool tn_norm_suits_strips(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm);
 // The same with a block for each multiprocessor.
 bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm);
@@ -26,13 +27,51 @@ struct alignas(16) tn_norm_line {
   S center, x_scale, grad_scale, offset;
 };
 
-// One thread finishes each channel, once.
+template <typename T>
+constexpr tenon_dtype tn_dtype_of = std::is_same_v<T, float>    ? TENON_FLOAT32
+                                    : std::is_same_v<T, double> ? TENON_FLOAT64
+                                    : std::is_same_v<T, __half> ? TENON_FLOAT16
+                                                                : TENON_BFLOAT16;
+
+// Tells the compiler the types and the direction. A whole block waits on the code that this trims.
+template <typename T, bool BACKWARD>
+__device__ tn_norm tn_norm_specialized(tn_norm norm) {
+  norm.plan.parameter_dtype = tn_dtype_of<tn_sum_t<T>>;
+  norm.plan.backward = BACKWARD;
+  return norm;
+}
+
+template <typename T, bool BACKWARD>
+__device__ double tn_norm_pivot_of(const tn_norm &norm, int64_t channel) {
+  const tn_norm known = tn_norm_specialized<T, BACKWARD>(norm);
+  return tn_norm_pivot(&known, tn_dtype_of<T>, channel);
+}
+
+// One thread reads these to finish a channel, while all the others wait.
+template <typename T, bool BACKWARD>
+__device__ void tn_norm_prefetch_parameters(const tn_norm &norm, int64_t channel) {
+  const auto prefetch = [&](const void *values) {
+    const auto *address = static_cast<const tn_sum_t<T> *>(values) + channel;
+    if (values) asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
+  };
+  prefetch(norm.weight);
+  if (BACKWARD) return prefetch(norm.invstd);
+  prefetch(norm.bias);
+  prefetch(norm.running_mean);
+  prefetch(norm.running_var);
+}
+
+// Several blocks may finish a channel, but exactly one thread of them all `records` its statistics.
 template <typename T, bool BACKWARD>
 __device__ tn_norm_line<tn_sum_t<T>> tn_norm_finish_line(const tn_norm &norm, int64_t channel,
-                                                         double pivot, const tn_norm_sums &sums) {
+                                                         double pivot, const tn_norm_sums &sums,
+                                                         bool records = true) {
   using S = tn_sum_t<T>;
-  const tn_norm_coefficients exact = BACKWARD ? tn_norm_finish_backward(&norm, channel, pivot, sums)
-                                              : tn_norm_finish_forward(&norm, channel, pivot, sums);
+  tn_norm known = tn_norm_specialized<T, BACKWARD>(norm);
+  if (!records)
+    known.running_mean = known.running_var = known.grad_weight = known.grad_bias = nullptr;
+  if (!records && !BACKWARD) known.mean = known.invstd = nullptr;
+  const tn_norm_coefficients exact = tn_norm_finish(&known, channel, pivot, sums);
   return {static_cast<S>(exact.center), static_cast<S>(exact.x_scale),
           static_cast<S>(exact.grad_scale), static_cast<S>(exact.offset)};
 }
@@ -85,24 +124,6 @@ __device__ tn_norm_sums tn_norm_block_sum(const tn_norm_sums &sums) {
   return tn_norm_lane_sum<BACKWARD>(threadIdx.x < warps ? of_warp[threadIdx.x] : tn_norm_sums{}, 1,
                                     warps);
 }
-
-// One thread reads these to finish a channel, while all the others wait.
-template <typename S>
-__device__ void tn_norm_prefetch_parameters(const tn_norm &norm, int64_t channel) {
-  const void *const parameters[] = {norm.weight, norm.bias, norm.running_mean, norm.running_var,
-                                    norm.invstd};
-#pragma unroll
-  for (const void *values : parameters) {
-    if (values)
-      asm volatile("prefetch.global.L1 [%0];" : : "l"(static_cast<const S *>(values) + channel));
-  }
-}
-
-template <typename T>
-constexpr tenon_dtype tn_dtype_of = std::is_same_v<T, float>    ? TENON_FLOAT32
-                                    : std::is_same_v<T, double> ? TENON_FLOAT64
-                                    : std::is_same_v<T, __half> ? TENON_FLOAT16
-                                                                : TENON_BFLOAT16;
 
 // A vector whose 16-bit elements stay two to a register until they are used.
 template <typename T, int WIDTH>

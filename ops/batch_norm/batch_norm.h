@@ -26,6 +26,7 @@ typedef struct tn_norm_plan {
 typedef struct tn_norm {
   tn_norm_plan plan;
   double share, unbiasing;  // 1 / n and n / (n - 1), for a channel of n. Dividing is slow on a GPU.
+  int64_t to_middle, to_last;  // From a channel's first element.
   const void *x, *grad_y, *weight, *bias;
   void *out, *running_mean, *running_var, *mean, *invstd, *grad_weight, *grad_bias;
 } tn_norm;
@@ -59,12 +60,20 @@ TN_INLINE void tn_norm_set(const tn_norm *norm, void *values, int64_t channel, d
 TN_INLINE double tn_norm_pivot(const tn_norm *norm, tenon_dtype dtype, int64_t channel) {
   const tn_norm_plan *plan = &norm->plan;
   if (plan->backward) return tn_norm_parameter(norm, norm->mean, channel, 0);
-  const int64_t first = channel * plan->inner, row = plan->channels * plan->inner;
+  const int64_t first = channel * plan->inner;
   const double a = tn_load_float(dtype, norm->x, first);
-  const double b = tn_load_float(dtype, norm->x, first + plan->outer / 2 * row + plan->inner / 2);
-  const double c = tn_load_float(dtype, norm->x, first + (plan->outer - 1) * row + plan->inner - 1);
-  const double median = fmax(fmin(a, b), fmin(fmax(a, b), c));
+  const double b = tn_load_float(dtype, norm->x, first + norm->to_middle);
+  const double c = tn_load_float(dtype, norm->x, first + norm->to_last);
+  const double median = (a < b) == (b < c) ? b : (a < b) == (a < c) ? c : a;
   return isfinite(median) ? median : 0;
+}
+
+TN_INLINE double tn_inverse_root(double value) {
+#ifdef __CUDA_ARCH__
+  return rsqrt(value);
+#else
+  return 1 / sqrt(value);
+#endif
 }
 
 // Also writes the channel's mean, invstd and running statistics.
@@ -80,7 +89,7 @@ TN_INLINE tn_norm_coefficients tn_norm_finish_forward(const tn_norm *norm, int64
   const double shift = sums.deviation * norm->share;
   const double spread = sums.product * norm->share - shift * shift;
   const double mean = pivot + shift, variance = spread < 0 ? 0 : spread;
-  const double invstd = variance == 0 && plan->eps == 0 ? 0 : 1 / sqrt(variance + plan->eps);
+  const double invstd = variance == 0 && plan->eps == 0 ? 0 : tn_inverse_root(variance + plan->eps);
   const double kept = 1 - plan->momentum;
   tn_norm_set(norm, norm->mean, channel, mean);
   tn_norm_set(norm, norm->invstd, channel, invstd);

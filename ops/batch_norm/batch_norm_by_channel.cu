@@ -31,8 +31,8 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const int access = i * blockDim.x + threadIdx.x;
     if (access < count) held[i].load(norm, offset_of(access));
   }
-  if (threadIdx.x == 0) tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
-  const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
+  if (threadIdx.x == 0) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
+  const double pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
 
   tn_norm_sums sums = {};
   const auto accumulate = [&](const auto &in, int64_t) {

@@ -195,14 +195,6 @@ __device__ unsigned gather(const volatile notice *notices, int64_t deadline, tn_
   }
 }
 
-// Every block of a strip finishes its channels, and only one may write what it finds.
-__device__ tn_norm with_statistics_if(bool writes, tn_norm norm) {
-  if (writes) return norm;
-  norm.running_mean = norm.running_var = norm.grad_weight = norm.grad_bias = nullptr;
-  if (!norm.plan.backward) norm.mean = norm.invstd = nullptr;
-  return norm;
-}
-
 __global__ void __launch_bounds__(WORDS_IN_A_NOTICE) unpublish(notice *notices) {
   tn_let_next_start();
   reinterpret_cast<int64_t *>(notices + blockIdx.x)[threadIdx.x] = UNPUBLISHED;
@@ -226,8 +218,8 @@ __global__ void __launch_bounds__(THREADS, 1)
   for (;; split = wanted % MOST_SPLITS) {
     const rows own(norm, job, split);
     own.start();
-    if (threadIdx.x < STRIP) tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
-    pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
+    if (threadIdx.x < STRIP) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
+    pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
     const tn_norm_sums sums = sum_across_warps(own.sum(pivot));
     tn_await_previous();
     if (threadIdx.x < STRIP) publish<BACKWARD>(notices[split], sums);
@@ -240,8 +232,8 @@ __global__ void __launch_bounds__(THREADS, 1)
   }
   total = sum_across_warps(total);
   if (threadIdx.x < STRIP && blockIdx.x * STRIP + threadIdx.x < norm.plan.channels) {
-    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(with_statistics_if(blockIdx.y == 0, norm),
-                                                          channel, pivot, total);
+    lines[threadIdx.x] =
+        tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total, blockIdx.y == 0);
   }
   __syncthreads();
   rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, lines);

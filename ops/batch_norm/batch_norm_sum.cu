@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(THREADS)
     const int64_t channel = item % channels, part = item / channels;
     const tn_norm_sums sums = tn_sum_channel<T, WIDTH, BACKWARD>(
         norm, walk, channel, part * stretch, tn_min((part + 1) * stretch, walk.count),
-        tn_norm_pivot(&norm, tn_dtype_of<T>, channel));
+        tn_norm_pivot_of<T, BACKWARD>(norm, channel));
     if (threadIdx.x == 0) out.parts[channel * out.per_channel + part] = sums;
     __syncthreads();
   }
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     }
   };
   load();
-  if (has_column) pivots[thread] = tn_norm_pivot(&norm, tn_dtype_of<T>, (left + thread) / inner);
+  if (has_column) pivots[thread] = tn_norm_pivot_of<T, BACKWARD>(norm, (left + thread) / inner);
   __syncthreads();
 
   tn_norm_sums sums[WIDTH] = {};
@@ -101,8 +101,8 @@ __global__ void __launch_bounds__(THREADS)
                     tn_norm_line<tn_sum_t<T>> *lines) {
   const int lanes = 1 << lane_bits;
   const int64_t channel = tn_min(tn_thread_index() >> lane_bits, norm.plan.channels - 1);
-  tn_norm_prefetch_parameters<tn_sum_t<T>>(norm, channel);
-  const double pivot = tn_norm_pivot(&norm, tn_dtype_of<T>, channel);
+  tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
+  const double pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
   tn_await_previous();
   tn_norm_sums sums = {};
 #pragma unroll 8

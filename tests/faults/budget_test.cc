@@ -46,7 +46,8 @@ TEST_P(RisingBudget, EveryOpFailsCleanlyUntilItFits) {
     Check({"unique", {x}, everything});
   Check({"unique", {tall}, {{"dim", 0}, {"return_counts", true}}});
   Check({"batch_norm", {tall, p, p, p, p}, {{"training", true}}});
-  Check({"batch_norm_backward", {tall, tall, p, p, p}});
+  const Array taller = Normal(F32, {90000, 4});
+  Check({"batch_norm_backward", {taller, taller, p, p, p}});
   Check({"unfold", {image}, {{"kernel", 3}}});
   Check({"fold", {Normal(F32, {2, 8, 9})}, {{"kernel", 2}, {"output_size", 4}}});
   Check({"conv2d", {image, Normal(F32, {4, 4, 3, 3}), p}});

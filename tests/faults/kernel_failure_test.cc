@@ -33,7 +33,7 @@ std::vector<Case> Cases() {
   const Input image = {{2, 4, 8, 8}}, channel = {{4}}, tall = {{9000, 4}}, wide = {{4, 4, 90000}};
   const Input square = {{1024, 1024}}, keys = {{90000}, TENON_INT64}, lengths = {{2}, TENON_INT64};
   const Input speech = {{2000, 2, 3}}, labels = {{1500}, TENON_INT64};
-  const Input patches = {{2, 3, 224, 224}}, signal = {{2, 1, 1, 16000}};
+  const Input patches = {{2, 3, 224, 224}}, signal = {{2, 1, 1, 16000}}, taller = {{140000, 4}};
   const std::vector<Attribute> everything = {{"return_inverse", true}, {"return_counts", true}};
   const uint8_t chooses_the_bitmap = 1;
   return {
@@ -46,10 +46,12 @@ std::vector<Case> Cases() {
       {"ctc_loss_backward", {speech, labels, lengths, lengths}},
       {"unique", {image}, everything},
       {"unique", {keys}, everything},
+      {"unique", {wide}, everything},
       {"unique", {keys}, everything, chooses_the_bitmap},
       {"unique", {{{90000}, TENON_UINT8}}, everything, chooses_the_bitmap},
       {"unique", {keys}, {{"consecutive", true}}},
       {"unique", {tall}, {{"dim", 0}, {"return_counts", true}}},
+      {"unique", {taller}, {{"dim", 0}}},
       {"unique", {image}, {{"dim", 1}}},
       {"batch_norm", {image, channel, channel, channel, channel}},
       {"batch_norm", {image, channel, channel, channel, channel}, {{"training", true}}},
@@ -57,6 +59,7 @@ std::vector<Case> Cases() {
       {"batch_norm", {square}, {{"training", true}}},
       {"batch_norm", {{{16, 4096}}}, {{"training", true}}},
       {"batch_norm_backward", {tall, tall, channel, channel, channel}},
+      {"batch_norm_backward", {taller, taller, channel, channel, channel}},
       {"unfold", {image}, {{"kernel", 3}}},
       {"unfold", {patches}, {{"kernel", 16}, {"stride", 16}}},
       {"unfold", {signal}, {{"kernel", 1, 400}, {"stride", 1, 160}}},

@@ -71,6 +71,14 @@ struct Reference {
 
 class BatchNorm : public DeviceTest {
  protected:
+  // In every layout, unless the tensor is so large that that would be slow.
+  void Gives(const Call &call, const Outputs &expected, double roundings, double scale) {
+    if (expected[0]->size() < 300000) return Conforms(call, expected, roundings, scale);
+    const std::vector<Array> results = Results(call);
+    for (size_t i = 0; i < expected.size(); i++)
+      EXPECT_TRUE(Close(results.at(i), *expected[i], roundings, scale)) << call.op << " " << i;
+  }
+
   void Check(tenon_dtype dtype, const Shape &shape) {
     SCOPED_TRACE(tenon_dtype_name(dtype) + testing::PrintToString(shape));
     const tenon_dtype parameter = ParameterType(dtype);
@@ -79,18 +87,18 @@ class BatchNorm : public DeviceTest {
     Reference reference(x);
     const double sum_scale = std::sqrt(reference.count);
     const Outputs trained = reference.Forward(weight, bias);
-    Conforms({"batch_norm", {x, weight, bias}, {{"training", true}}}, trained, 32, 2);
-    Conforms({"batch_norm_backward", {grad, x, weight, trained[1], trained[2]}},
-             reference.Backward(grad, weight, true), 32, sum_scale);
+    Gives({"batch_norm", {x, weight, bias}, {{"training", true}}}, trained, 32, 2);
+    Gives({"batch_norm_backward", {grad, x, weight, trained[1], trained[2]}},
+          reference.Backward(grad, weight, true), 32, sum_scale);
 
     const Array mean = Normal(parameter, {shape[1]}),
                 variance = Integers(parameter, {shape[1]}, 1, 9);
     reference.mean.assign(mean.values.begin(), mean.values.end());
     reference.variance.assign(variance.values.begin(), variance.values.end());
     const Outputs inferred = reference.Forward(weight, bias);
-    Conforms({"batch_norm", {x, weight, bias, mean, variance}}, {inferred[0]}, 8, 2);
-    Conforms({"batch_norm_backward", {grad, x, weight, mean, inferred[2]}, {{"training", false}}},
-             reference.Backward(grad, weight, false), 32, sum_scale);
+    Gives({"batch_norm", {x, weight, bias, mean, variance}}, {inferred[0]}, 8, 2);
+    Gives({"batch_norm_backward", {grad, x, weight, mean, inferred[2]}, {{"training", false}}},
+          reference.Backward(grad, weight, false), 32, sum_scale);
   }
 };
 
@@ -104,15 +112,32 @@ TEST_P(BatchNorm, SmallShapesInEveryType) {
 TEST_P(BatchNorm, ManyChannels) {
   Check(F32, {8, 1030});
   Check(F32, {3, 300, 5});
+  Check(F32, {2, 9001});
   Check(F32, {20, 2100});
   Check(TENON_FLOAT16, {120, 301, 7});
   Check(TENON_FLOAT64, {60, 601, 2});
 }
 
+// Strips of every width, shared by two to eight blocks, whose threads hold few rows or many.
+TEST_P(BatchNorm, StripsThatSeveralBlocksShare) {
+  for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {1027, 33});
+  for (const Shape &shape : {Shape{17000, 3}, {1025, 1}, {515, 70}, {530, 301}, {513, 30, 3}})
+    Check(F32, shape);
+  Check(TENON_FLOAT16, {9000, 12});
+  Check(TENON_FLOAT16, {513, 1201});
+  Check(TENON_FLOAT64, {3000, 2, 3});
+}
+
+TEST_P(BatchNorm, StripsLongerThanTheirThreadsHold) {
+  Check(TENON_BFLOAT16, {70001, 2});
+  Check(TENON_FLOAT16, {2101, 901});
+  Check(F32, {61, 9001});
+}
+
 TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
   for (const tenon_dtype dtype : kFloatTypes) {
-    Check(dtype, {1027, 40});
-    Check(dtype, {1027, tenon_dtype_size(dtype) == 2 ? 34 : 33});
+    Check(dtype, {9901, 40});
+    Check(dtype, {11999, tenon_dtype_size(dtype) == 2 ? 34 : 33});
   }
 }
 
@@ -133,11 +158,14 @@ TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
 
 TEST_P(BatchNorm, ChannelsTooLargeForOneBlock) {
   Check(F32, {3, 2, 6000});
-  Check(F32, {17000, 3});
-  Check(TENON_FLOAT16, {9000, 12});
-  Check(TENON_FLOAT64, {3000, 2, 3});
   Check(TENON_FLOAT16, {5, 2, 6600});
-  Check(TENON_BFLOAT16, {33000, 2});
+}
+
+TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
+  Check(F32, {110001, 3});
+  Check(TENON_FLOAT16, {30000, 12});
+  Check(TENON_FLOAT64, {50001, 2, 3});
+  Check(TENON_BFLOAT16, {170000, 2});
 }
 
 TEST_P(BatchNorm, MoreElementsThanGetAThreadEach) {
@@ -174,7 +202,8 @@ TEST_P(BatchNorm, UpdatesRunningStatisticsInAnyLayout) {
 }
 
 TEST_P(BatchNorm, EveryMethodUpdatesRunningStatisticsOnceAndWorksInPlace) {
-  for (const Shape &shape : {Shape{2100, 32}, {20, 2100}, {9000, 3}, {2, 2, 9000}, {300, 1101}}) {
+  for (const Shape &shape :
+       {Shape{12301, 32}, {20, 2100}, {9000, 3}, {110001, 3}, {2, 2, 9000}, {300, 1101}}) {
     SCOPED_TRACE(testing::PrintToString(shape));
     const Array x = Normal(F32, shape, 2, 3), ones(F32, {shape[1]}, 1), zeros(F32, {shape[1]});
     const Reference reference(x);
@@ -195,7 +224,8 @@ TEST_P(BatchNorm, IsAccurateWhenTheMeanDwarfsTheSpread) {
   EXPECT_TRUE(Close(
       Results({"batch_norm", {Array(F32, {2, 1}, {9999, 10001})}, {{"training", true}}}).at(0),
       Array(F32, {2, 1}, {-0.999995, 0.999995}), 2));
-  for (const Shape &shape : {Shape{50, 3, 7}, {20000, 2}, {2, 2, 9000}, {2100, 16}, {50, 2048}}) {
+  for (const Shape &shape :
+       {Shape{50, 3, 7}, {20000, 2}, {170000, 2}, {2, 2, 9000}, {24600, 16}, {50, 2048}}) {
     const Array x = Normal(F32, shape, 1e5, 0.1), grad = Normal(F32, shape, 1),
                 ones(F32, {shape[1]}, 1);
     const Reference reference(x);
@@ -209,6 +239,21 @@ TEST_P(BatchNorm, IsAccurateWhenTheMeanDwarfsTheSpread) {
   }
 }
 
+// The sums are taken round the median of the first, middle and last elements.
+TEST_P(BatchNorm, IsAccurateWhereverOneOutlierLies) {
+  for (const int64_t place : {0, 500, 999}) {
+    for (const double outlier : {-1e7, 1e7}) {
+      Array x = Normal(TENON_FLOAT64, {1000, 1});
+      x[place] = outlier;
+      const Reference reference(x);
+      EXPECT_TRUE(Close(Results({"batch_norm", {x}, {{"training", true}}}).at(2),
+                        reference.PerChannel([&](int64_t c) { return reference.Invstd(c); }), 32,
+                        0))
+          << place;
+    }
+  }
+}
+
 TEST_P(BatchNorm, KeepsNanAndInfinityWithinTheirChannel) {
   const std::vector<Array> out = Results({"batch_norm",
                                           {Array(F32, {2, 3}, {NAN, INFINITY, 1, 0, 0, 3})},
@@ -218,7 +263,7 @@ TEST_P(BatchNorm, KeepsNanAndInfinityWithinTheirChannel) {
 
 // A GPU's blocks mark a sum that has not come yet with these bits.
 TEST_P(BatchNorm, TakesNanWithEveryBitSet) {
-  const Array x(TENON_FLOAT64, {2100, 16}, NAN);
+  const Array x(TENON_FLOAT64, {24600, 16}, NAN);
   std::vector<Tensor> inputs = {Upload(x)}, outputs;
   if (on_gpu()) gpu_fill(tenon_request_stream(request_), inputs[0].data, 2 * x.size(), -1);
   ASSERT_OK(Invoke({"batch_norm", {}, {{"training", true}}}, inputs, &outputs));
