@@ -52,6 +52,7 @@ def main() -> None:
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--sweep", type=int, metavar="STEPS", help="look for cliffs instead")
     instead.add_argument("--products", type=int, metavar="COUNT", help="time random ones instead")
+    instead.add_argument("--norms", type=int, metavar="COUNT", help="the same for batch norm")
     parser.add_argument("--out", type=Path, default=Path("."), help="the folder to write into")
     arguments = parser.parse_args()
     if unknown := set(arguments.families) - set(FAMILIES):
@@ -62,6 +63,8 @@ def main() -> None:
         name, series = "sweep", list(sweep.series(arguments.sweep))
     elif arguments.products:
         name, series = "products", [("sgemm", sweep.random_products(arguments.products))]
+    elif arguments.norms:
+        name, series = "norms", [("batch_norm", sweep.random_norms(arguments.norms))]
     else:
         workloads = json.loads((Path(__file__).parent / "workloads.json").read_text())
         name, series = "performance", list(workloads.items())

@@ -1,7 +1,9 @@
-"""Shapes beside the table's: series up to ten times its sizes, and random products."""
+"""Shapes beside the table's: series up to ten times its sizes, and random ones."""
 
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
+from math import prod
 from typing import Any
 
 Shape = dict[str, Any]
@@ -85,19 +87,20 @@ def series(steps: int) -> Iterator[tuple[str, list[Shape]]]:
         yield family, [shape_of(size) for size in sizes(first, last, steps)]
 
 
+def log_uniform(draw: random.Random, least: int, most: int, multiple: int = 1) -> int:
+    value = int(least * (most / least) ** draw.random())
+    return value if value < multiple else value // multiple * multiple
+
+
 def random_products(count: int) -> list[Shape]:
-    """Sizes even on a log scale, in any layout, up to where only the float16 halves compete."""
+    """In any layout, up to where only the float16 halves compete."""
     draw = random.Random(1)  # Never fit sgemm's estimates to these: they are the check.
-
-    def size(least: int, most: int, multiple: int) -> int:
-        value = int(least * (most / least) ** draw.random())
-        return value if value < multiple else value // multiple * multiple
-
+    size = partial(log_uniform, draw)
     shapes: list[Shape] = []
     while len(shapes) < count:
         multiple = draw.choice([1, 4, 32])
         m, n, k = (size(*limits, multiple) for limits in ((1, 4096), (4, 30_000), (4, 16_000)))
-        batch = size(2, 1024, 1) if draw.random() < 0.25 else 1
+        batch = size(2, 1024) if draw.random() < 0.25 else 1
         if batch * m * n * k > 4e9 or batch * (m * k + n * k + m * n) > 6e7:
             continue
         layout = {
@@ -107,4 +110,21 @@ def random_products(count: int) -> list[Shape]:
         }
         given = {name: value for name, value in layout.items() if value}
         shapes.append({"m": m, "n": n, "k": k, "trans_b": draw.random() < 0.5, **given})
+    return shapes
+
+
+def random_norms(count: int) -> list[Shape]:
+    """Matrices, short sequences and images, the last mostly channels-last."""
+    draw = random.Random(1)  # Never fit batch norm's limits to these: they are the check.
+    size = partial(log_uniform, draw)
+    shapes: list[Shape] = []
+    while len(shapes) < count:
+        multiple, plane = draw.choice([1, 8]), draw.choice([0, 1, 2, 2, 2])
+        if plane == 2:
+            sizes = [size(2, 512), size(2, 2048, multiple), *[size(2, 128)] * 2]
+        else:
+            sizes = [size(2, 10**6), size(2, 10**6, multiple), *[size(2, 64)] * plane]
+        layout = {"channels_last": True} if plane == 2 and draw.random() < 0.7 else {}
+        if prod(sizes) <= 5e7:
+            shapes.append({"shape": sizes, "dtype": draw.choice(["float32", "float16"]), **layout})
     return shapes
