@@ -141,7 +141,7 @@ struct tn_packed {
   }
 };
 
-// Loads x, and backward grad_y too, at an offset in elements.
+// A vector of x, and backward of grad_y too. Offsets are in elements.
 template <typename T, int WIDTH, bool BACKWARD>
 struct tn_norm_operands {
   using packed = tn_packed<T, WIDTH>;
@@ -152,6 +152,20 @@ struct tn_norm_operands {
     grad_y = BACKWARD
                  ? *reinterpret_cast<const packed *>(static_cast<const T *>(norm.grad_y) + offset)
                  : x;
+  }
+
+  __device__ void add_to(tn_norm_sums &sums, double pivot) const {
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) tn_norm_accumulate<BACKWARD>(sums, pivot, x[i], grad_y[i]);
+  }
+
+  __device__ void write(const tn_norm &norm, const tn_norm_line<tn_sum_t<T>> &line,
+                        int64_t offset) const {
+    tn_vector<T, WIDTH> out;
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+      out.at[i] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, x[i], grad_y[i]);
+    *reinterpret_cast<tn_vector<T, WIDTH> *>(static_cast<T *>(norm.out) + offset) = out;
   }
 };
 
@@ -171,53 +185,5 @@ inline bool tn_norm_is_in_place(const tn_norm &norm) {
                  : function<T, tn_vector_width<T>, false>(call, norm, ##__VA_ARGS__)) \
           : ((norm).plan.backward ? function<T, 1, true>(call, norm, ##__VA_ARGS__)   \
                                   : function<T, 1, false>(call, norm, ##__VA_ARGS__)))
-
-// The vectors of one channel, which lie in `outer` planes.
-struct tn_channel_walk {
-  int64_t count;  // Of the whole channel.
-  tn_divisor per_plane;
-};
-
-inline tn_channel_walk tn_make_channel_walk(const tn_norm_plan &plan, int width) {
-  return {plan.outer * plan.inner / width, tn_make_divisor(plan.inner / width)};
-}
-
-// Calls visit(operands, offset) for this thread's share of `first` up to `end`.
-template <typename T, int WIDTH, bool BACKWARD, typename Visit>
-__device__ void tn_walk_channel(const tn_norm &norm, const tn_channel_walk &walk, int64_t channel,
-                                int64_t first, int64_t end, Visit visit) {
-  constexpr int IN_FLIGHT = 4;
-  for (int64_t base = first + threadIdx.x; base < end; base += IN_FLIGHT * blockDim.x) {
-    tn_norm_operands<T, WIDTH, BACKWARD> operands[IN_FLIGHT];
-    int64_t offsets[IN_FLIGHT];
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) {
-      int64_t plane = base + i * blockDim.x;
-      if (plane >= end) continue;
-      const int64_t within = tn_peel(plane, walk.per_plane);
-      offsets[i] = (plane * norm.plan.channels + channel) * norm.plan.inner + within * WIDTH;
-      operands[i].load(norm, offsets[i]);
-    }
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) {
-      if (base + i * blockDim.x < end) visit(operands[i], offsets[i]);
-    }
-  }
-}
-
-// The first thread gets the block's sums over that stretch of the channel.
-template <typename T, int WIDTH, bool BACKWARD>
-__device__ tn_norm_sums tn_sum_channel(const tn_norm &norm, const tn_channel_walk &walk,
-                                       int64_t channel, int64_t first, int64_t end, double pivot) {
-  tn_norm_sums sums = {};
-  tn_walk_channel<T, WIDTH, BACKWARD>(
-      norm, walk, channel, first, end, [&](const auto &in, int64_t) {
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) {
-          tn_norm_accumulate<BACKWARD>(sums, pivot, in.x[i], in.grad_y[i]);
-        }
-      });
-  return tn_norm_block_sum<BACKWARD>(sums);
-}
 
 #endif  // TENON_OPS_BATCH_NORM_BATCH_NORM_CUH_

@@ -117,9 +117,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
 
   tn_norm_sums sums = {};
   for (;; rows.move(1)) {
-    rows.for_each([&](const auto &in, int) {
-      tn_norm_accumulate<BACKWARD>(sums, pivot, in.x[0], in.grad_y[0]);
-    });
+    rows.for_each([&](const auto &in, int) { in.add_to(sums, pivot); });
     if (!rows.has_next()) break;
   }
   share_sums<BACKWARD>(sums, job.groups, of_part);
@@ -138,10 +136,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
   if (!exists) return;
   const auto line = lines[in_strip];
   for (;; rows.move(-1)) {
-    rows.for_each([&](const auto &in, int offset) {
-      static_cast<T *>(norm.out)[offset] =
-          tn_norm_evaluate<BACKWARD>(line, norm.plan.training, in.x[0], in.grad_y[0]);
-    });
+    rows.for_each([&](const auto &in, int offset) { in.write(norm, line, offset); });
     if (!rows.has_previous()) break;
   }
 }

@@ -14,8 +14,6 @@ namespace {
 constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
 constexpr int STRIP = TN_WARP;  // Channels: a lane sums each.
 constexpr int RING_BYTES = 208 << 10;
-// Past this, the ring saves less than it costs to move the data in strips.
-constexpr int64_t MOST_BYTES_FOR_A_BLOCK = 5 * RING_BYTES / 2;
 constexpr int64_t MOST_SPLITS = 256;
 constexpr int64_t LEAST_PATIENCE = 30000;  // Clock cycles.
 constexpr int64_t UNPUBLISHED = -1;        // The bits of a NaN that no sum is published as.
@@ -248,6 +246,13 @@ int64_t most_splits(const tenon_call *call, int64_t strips) {
   return tn_min(call->device->multiprocessors / strips, MOST_SPLITS);
 }
 
+// Past this, the ring saves less than it costs to move the data in strips. That costs more where
+// they cut through sectors, or in 16-bit types leave lanes idle.
+int64_t most_bytes_for_a_block(const tn_norm_plan &plan) {
+  const bool cuts_cleanly = plan.channels % (tenon_dtype_size(plan.dtype) == 2 ? STRIP : 8) == 0;
+  return 5 * RING_BYTES / (cuts_cleanly ? 2 : 4);
+}
+
 template <typename T, int WIDEST, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
   constexpr int WIDTH = WIDEST == 1 && sizeof(T) == 2 ? 2 : WIDEST;  // No copy is under 4 bytes.
@@ -284,7 +289,8 @@ bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm) {
   const bool has_room_for_the_ring = generation == 9 || generation == 10;
   const bool has_words = plan.channels * size % 4 == 0 && tn_norm_is_aligned(norm);
   return has_room_for_the_ring && plan.inner == 1 && has_words && !tn_norm_is_in_place(norm) &&
-         plan.outer <= splits * MOST_BYTES_FOR_A_BLOCK / (STRIP * size * (plan.backward ? 2 : 1));
+         plan.outer <=
+             splits * most_bytes_for_a_block(plan) / (STRIP * size * (plan.backward ? 2 : 1));
 }
 
 tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm) {

@@ -2,12 +2,14 @@
 // kernel adds the parts in a fixed order, so nothing is zeroed and nothing is atomic. Wide planes
 // are walked a channel at a time; narrow ones, and channels-last, as the columns of a matrix. One
 // read of the data bounds the speed.
-#include "ops/batch_norm/batch_norm.cuh"
+#include "ops/batch_norm/batch_norm_planes.cuh"
 
 namespace {
 
 constexpr int THREADS = 256;
-constexpr int LEAST_ROWS_PER_THREAD = 4;
+constexpr int LEAST_ROWS_PER_THREAD = 16;
+// Enough for a warp to fetch at once the parts of two blocks on each of 144 multiprocessors.
+constexpr int PARTS_IN_FLIGHT = 9;
 constexpr int64_t NARROWEST_PLANE = 32;
 
 // Each takes six registers for its sums.
@@ -19,16 +21,30 @@ struct partial_sums {
   int64_t per_channel;
 };
 
-template <typename T, int WIDTH, bool BACKWARD>
+// The slots of one part.
+struct stretches {
+  int64_t vectors, edges;
+};
+
+template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND>
 __global__ void __launch_bounds__(THREADS)
-    sum_planes(const tn_norm norm, const tn_channel_walk walk, int64_t stretch, partial_sums out) {
+    sum_planes(const tn_norm norm, const tn_channel_walk walk, stretches each, partial_sums out) {
   tn_let_next_start();
   const int64_t channels = norm.plan.channels;
   for (int64_t item = blockIdx.x; item < channels * out.per_channel; item += gridDim.x) {
     const int64_t channel = item % channels, part = item / channels;
-    const tn_norm_sums sums = tn_sum_channel<T, WIDTH, BACKWARD>(
-        norm, walk, channel, part * stretch, tn_min((part + 1) * stretch, walk.count),
-        tn_norm_pivot_of<T, BACKWARD>(norm, channel));
+    const double pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
+    tn_norm_sums sums = {};
+    const auto add = [&](const auto &in, int64_t) { in.add_to(sums, pivot); };
+    tn_walk_slots<T, WIDTH, BACKWARD, KIND>(norm, walk.vectors, channel, part * each.vectors,
+                                            tn_min((part + 1) * each.vectors, walk.vectors.count),
+                                            add);
+    if (KIND == tn_slot_kind::INNER) {
+      tn_walk_slots<T, WIDTH, BACKWARD, tn_slot_kind::EDGE>(
+          norm, walk.edges, channel, part * each.edges,
+          tn_min((part + 1) * each.edges, walk.edges.count), add);
+    }
+    sums = tn_norm_block_sum<BACKWARD>(sums);
     if (threadIdx.x == 0) out.parts[channel * out.per_channel + part] = sums;
     __syncthreads();
   }
@@ -105,9 +121,16 @@ __global__ void __launch_bounds__(THREADS)
   const double pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
   tn_await_previous();
   tn_norm_sums sums = {};
-#pragma unroll 8
-  for (int64_t part = threadIdx.x & (lanes - 1); part < in.per_channel; part += lanes)
-    sums += in.parts[channel * in.per_channel + part];
+  const tn_norm_sums *parts = in.parts + channel * in.per_channel;
+  const auto count = static_cast<int>(in.per_channel);
+  for (int first = threadIdx.x & (lanes - 1); first < count; first += PARTS_IN_FLIGHT * lanes) {
+    tn_norm_sums batch[PARTS_IN_FLIGHT] = {};
+#pragma unroll
+    for (int i = 0; i < PARTS_IN_FLIGHT; i++) {
+      if (first + i * lanes < count) batch[i] = parts[first + i * lanes];
+    }
+    for (const tn_norm_sums &part : batch) sums += part;
+  }
   sums = tn_norm_lane_sum<BACKWARD>(sums, 1, lanes);
   if (tn_thread_index() == channel * lanes)
     lines[channel] = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums);
@@ -124,15 +147,17 @@ tenon_status allocate(tenon_call *call, const tn_norm &norm, int64_t per_channel
   return tn_scratch_array(call, plan.channels * per_channel, &out->parts);
 }
 
-template <typename T, int WIDTH, bool BACKWARD>
-tenon_status launch_planes(tenon_call *call, const tn_norm &norm, partial_sums *out) {
+template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND>
+tenon_status launch_planes(tenon_call *call, const tn_norm &norm,
+                           tn_plane_access<WIDTH, BACKWARD, KIND>, partial_sums *out) {
   const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
   const int64_t wanted = tn_ceil_div(call->device->multiprocessors * 16, norm.plan.channels);
-  const int64_t stretch = tn_ceil_div(walk.count, wanted * THREADS * 4) * THREADS * 4;
-  TENON_TRY(allocate(call, norm, tn_ceil_div(walk.count, stretch), out));
-  return tenon_launch(call, sum_planes<T, WIDTH, BACKWARD>,
+  const int64_t stretch = tn_ceil_div(walk.vectors.count, wanted * THREADS * 4) * THREADS * 4;
+  TENON_TRY(allocate(call, norm, tn_ceil_div(walk.vectors.count, stretch), out));
+  return tenon_launch(call, sum_planes<T, WIDTH, BACKWARD, KIND>,
                       {tenon_grid_size(norm.plan.channels * out->per_channel, 1), THREADS}, norm,
-                      walk, stretch, *out);
+                      walk, stretches{stretch, tn_ceil_div(walk.edges.count, out->per_channel)},
+                      *out);
 }
 
 template <typename T, int WIDEST, bool BACKWARD>
@@ -152,16 +177,23 @@ tenon_status launch_columns(tenon_call *call, const tn_norm &norm, partial_sums 
 }
 
 template <typename T>
+tenon_status sum_parts(tenon_call *call, const tn_norm &norm, partial_sums *out) {
+  const tn_norm_plan &plan = norm.plan;
+  if (plan.inner >= NARROWEST_PLANE) {
+    return tn_dispatch_planes<T>(plan, tn_plane_width<T>(norm, false), [&](auto access) {
+      return launch_planes<T>(call, norm, access, out);
+    });
+  }
+  const bool wide = tn_norm_is_aligned(norm) &&
+                    plan.channels * plan.inner % columns_per_thread(tn_vector_width<T>) == 0;
+  return TN_DISPATCH_NORM(launch_columns, wide, call, norm, out);
+}
+
+template <typename T>
 tenon_status sum(tenon_call *call, const tn_norm &norm, const void **out) {
   const tn_norm_plan &plan = norm.plan;
-  const bool by_planes = plan.inner >= NARROWEST_PLANE;
-  const int64_t left_over =
-      by_planes ? plan.inner % tn_vector_width<T>
-                : plan.channels * plan.inner % columns_per_thread(tn_vector_width<T>);
-  const bool wide = left_over == 0 && tn_norm_is_aligned(norm);
   partial_sums parts;
-  TENON_TRY(by_planes ? TN_DISPATCH_NORM(launch_planes, wide, call, norm, &parts)
-                      : TN_DISPATCH_NORM(launch_columns, wide, call, norm, &parts));
+  TENON_TRY(sum_parts<T>(call, norm, &parts));
   tn_norm_line<tn_sum_t<T>> *lines;
   TENON_TRY(tn_scratch_array(call, plan.channels, &lines));
   *out = lines;

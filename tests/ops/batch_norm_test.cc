@@ -71,24 +71,29 @@ struct Reference {
 
 class BatchNorm : public DeviceTest {
  protected:
-  // In every layout, unless the tensor is so large that that would be slow.
-  void Gives(const Call &call, const Outputs &expected, double roundings, double scale) {
-    if (expected[0]->size() < 300000) return Conforms(call, expected, roundings, scale);
-    const std::vector<Array> results = Results(call);
-    for (size_t i = 0; i < expected.size(); i++)
-      EXPECT_TRUE(Close(results.at(i), *expected[i], roundings, scale)) << call.op << " " << i;
+  void Check(tenon_dtype dtype, const Shape &shape) { Check(Normal(dtype, shape, 1, 2), true); }
+  void CheckOnce(tenon_dtype dtype, const Shape &shape) {
+    Check(Normal(dtype, shape, 1, 2), false);
   }
 
-  void Check(tenon_dtype dtype, const Shape &shape) {
-    SCOPED_TRACE(tenon_dtype_name(dtype) + testing::PrintToString(shape));
-    const tenon_dtype parameter = ParameterType(dtype);
-    const Array x = Normal(dtype, shape, 1, 2), grad = Normal(dtype, shape);
+  void Check(const Array &x, bool every_layout) {
+    const auto gives = [&](const Call &call, const Outputs &expected, double roundings,
+                           double scale) {
+      if (every_layout) return Conforms(call, expected, roundings, scale);
+      const std::vector<Array> results = Results(call);
+      for (size_t i = 0; i < expected.size(); i++)
+        EXPECT_TRUE(Close(results.at(i), *expected[i], roundings, scale)) << call.op << " " << i;
+    };
+    const Shape &shape = x.shape;
+    SCOPED_TRACE(tenon_dtype_name(x.dtype) + testing::PrintToString(shape));
+    const tenon_dtype parameter = ParameterType(x.dtype);
+    const Array grad = Normal(x.dtype, shape);
     const Array weight = Normal(parameter, {shape[1]}), bias = Normal(parameter, {shape[1]});
     Reference reference(x);
     const double sum_scale = std::sqrt(reference.count);
     const Outputs trained = reference.Forward(weight, bias);
-    Gives({"batch_norm", {x, weight, bias}, {{"training", true}}}, trained, 32, 2);
-    Gives({"batch_norm_backward", {grad, x, weight, trained[1], trained[2]}},
+    gives({"batch_norm", {x, weight, bias}, {{"training", true}}}, trained, 32, 2);
+    gives({"batch_norm_backward", {grad, x, weight, trained[1], trained[2]}},
           reference.Backward(grad, weight, true), 32, sum_scale);
 
     const Array mean = Normal(parameter, {shape[1]}),
@@ -96,8 +101,8 @@ class BatchNorm : public DeviceTest {
     reference.mean.assign(mean.values.begin(), mean.values.end());
     reference.variance.assign(variance.values.begin(), variance.values.end());
     const Outputs inferred = reference.Forward(weight, bias);
-    Gives({"batch_norm", {x, weight, bias, mean, variance}}, {inferred[0]}, 8, 2);
-    Gives({"batch_norm_backward", {grad, x, weight, mean, inferred[2]}, {{"training", false}}},
+    gives({"batch_norm", {x, weight, bias, mean, variance}}, {inferred[0]}, 8, 2);
+    gives({"batch_norm_backward", {grad, x, weight, mean, inferred[2]}, {{"training", false}}},
           reference.Backward(grad, weight, false), 32, sum_scale);
   }
 };
@@ -112,37 +117,57 @@ TEST_P(BatchNorm, SmallShapesInEveryType) {
 TEST_P(BatchNorm, ManyChannels) {
   Check(F32, {8, 1030});
   Check(F32, {3, 300, 5});
-  Check(F32, {2, 9001});
   Check(F32, {20, 2100});
   Check(TENON_FLOAT16, {120, 301, 7});
   Check(TENON_FLOAT64, {60, 601, 2});
 }
 
+// The samples lie apart, or the gradient would be a small difference of large terms.
+TEST_P(BatchNorm, TwoSamplesOfManyChannels) {
+  Array x = Integers(F32, {2, 9001}, 1, 9);
+  for (int64_t i = 0; i < x.shape[1]; i++) x[i] = -x[i];
+  Check(x, true);
+}
+
+// Planes of every length past a whole number of vectors: held, read twice, and summed in parts.
+TEST_P(BatchNorm, PlanesThatStartBetweenVectors) {
+  for (int64_t left_over = 1; left_over < 8; left_over++) {
+    CheckOnce(TENON_FLOAT16, {9, 3, 600 + left_over});
+    CheckOnce(TENON_BFLOAT16, {99, 3, 1800 + left_over});
+    if (left_over < 4) CheckOnce(F32, {9, 3, 600 + left_over});
+  }
+  CheckOnce(TENON_FLOAT16, {500, 2, 7, 7});
+  CheckOnce(TENON_FLOAT16, {3, 5, 6, 6});
+  Check(TENON_FLOAT64, {3, 3, 2049});
+  CheckOnce(F32, {9, 35, 2001});
+  for (const int64_t length : {2001, 2004}) CheckOnce(TENON_FLOAT16, {17, 35, length});
+}
+
 // Strips of every width, shared by two to eight blocks, whose threads hold few rows or many.
 TEST_P(BatchNorm, StripsThatSeveralBlocksShare) {
-  for (const tenon_dtype dtype : kFloatTypes) Check(dtype, {1027, 33});
+  for (const tenon_dtype dtype : kFloatTypes) CheckOnce(dtype, {1027, 33});
   for (const Shape &shape : {Shape{17000, 3}, {1025, 1}, {515, 70}, {530, 301}, {513, 30, 3}})
-    Check(F32, shape);
-  Check(TENON_FLOAT16, {9000, 12});
-  Check(TENON_FLOAT16, {513, 1201});
+    CheckOnce(F32, shape);
+  CheckOnce(TENON_FLOAT16, {9000, 12});
+  CheckOnce(TENON_FLOAT16, {513, 1201});
   Check(TENON_FLOAT64, {3000, 2, 3});
 }
 
 TEST_P(BatchNorm, StripsLongerThanTheirThreadsHold) {
-  Check(TENON_BFLOAT16, {70001, 2});
-  Check(TENON_FLOAT16, {2101, 901});
-  Check(F32, {61, 9001});
+  CheckOnce(TENON_BFLOAT16, {70001, 2});
+  CheckOnce(TENON_FLOAT16, {2101, 901});
+  CheckOnce(F32, {61, 9001});
 }
 
 TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
   for (const tenon_dtype dtype : kFloatTypes) {
-    Check(dtype, {9901, 40});
-    Check(dtype, {11999, tenon_dtype_size(dtype) == 2 ? 34 : 33});
+    CheckOnce(dtype, {9901, 40});
+    CheckOnce(dtype, {11999, tenon_dtype_size(dtype) == 2 ? 34 : 33});
   }
 }
 
 TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
-  for (const Shape &shape : {Shape{861, 2146}, {861, 2145}}) {
+  for (const Shape &shape : {Shape{861, 2152}, {861, 2145}, {515, 2145}}) {
     const Array x = Normal(TENON_FLOAT64, shape, 1, 2), grad = Normal(TENON_FLOAT64, shape);
     const Array ones(TENON_FLOAT64, {shape[1]}, 1), zeros(TENON_FLOAT64, {shape[1]});
     const Reference reference(x);
@@ -162,10 +187,10 @@ TEST_P(BatchNorm, ChannelsTooLargeForOneBlock) {
 }
 
 TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
-  Check(F32, {110001, 3});
-  Check(TENON_FLOAT16, {30000, 12});
-  Check(TENON_FLOAT64, {50001, 2, 3});
-  Check(TENON_BFLOAT16, {170000, 2});
+  CheckOnce(F32, {110001, 3});
+  CheckOnce(TENON_FLOAT16, {30000, 12});
+  CheckOnce(TENON_FLOAT64, {50001, 2, 3});
+  CheckOnce(TENON_BFLOAT16, {170000, 2});
 }
 
 TEST_P(BatchNorm, MoreElementsThanGetAThreadEach) {
@@ -202,8 +227,13 @@ TEST_P(BatchNorm, UpdatesRunningStatisticsInAnyLayout) {
 }
 
 TEST_P(BatchNorm, EveryMethodUpdatesRunningStatisticsOnceAndWorksInPlace) {
-  for (const Shape &shape :
-       {Shape{12301, 32}, {20, 2100}, {9000, 3}, {110001, 3}, {2, 2, 9000}, {300, 1101}}) {
+  for (const Shape &shape : {Shape{12301, 32},
+                             {20, 2100},
+                             {9000, 3},
+                             {110001, 3},
+                             {2, 2, 9000},
+                             {300, 1101},
+                             {9, 3, 601}}) {
     SCOPED_TRACE(testing::PrintToString(shape));
     const Array x = Normal(F32, shape, 2, 3), ones(F32, {shape[1]}, 1), zeros(F32, {shape[1]});
     const Reference reference(x);

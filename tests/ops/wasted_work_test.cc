@@ -47,7 +47,7 @@ TEST_P(WastedWork, SuppliedOutputsNeedNoAllocation) {
 }
 
 TEST_P(WastedWork, BatchNormZeroesNoSums) {
-  const Array small = Normal(F32, {2, 4, 8}), large = Normal(F32, {20000, 4}), p(F32, {4}, 1);
+  const Array small = Normal(F32, {2, 4, 8}), large = Normal(F32, {90000, 4}), p(F32, {4}, 1);
   EXPECT_EQ(Allocations({"batch_norm", {small}, {{"training", true}}}), 3U);
   EXPECT_EQ(Allocations({"batch_norm_backward", {small, small, p, p, p}}), 3U);
   // The GPU adds the coefficients.
