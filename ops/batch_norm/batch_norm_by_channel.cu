@@ -73,13 +73,18 @@ int64_t threads_to_hold(const tn_norm_plan &plan, int width) {
   return tn_ceil_div(plan.outer * plan.inner, per_thread * TN_WARP) * TN_WARP;
 }
 
+// With two blocks on a multiprocessor, one can move data while the other finishes its sums.
+int64_t most_threads(const tenon_call *call, const tn_norm_plan &plan) {
+  return MOST_THREADS / (plan.channels > call->device->multiprocessors ? 2 : 1);
+}
+
 // Vectors let a block hold more, so even short planes take them once single elements do not fit.
 template <typename T>
-int width_for(const tn_norm &norm) {
+int width_for(const tenon_call *call, const tn_norm &norm) {
   constexpr int64_t LONG_PLANE = 32 * sizeof(T) * sizeof(T), LONG_CHANNEL = 4096;
   const tn_norm_plan &plan = norm.plan;
   const bool is_long = plan.inner >= LONG_PLANE && plan.outer * plan.inner >= LONG_CHANNEL;
-  return tn_plane_width<T>(norm, is_long || threads_to_hold(plan, 1) > MOST_THREADS);
+  return tn_plane_width<T>(norm, is_long || threads_to_hold(plan, 1) > most_threads(call, plan));
 }
 
 template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND>
@@ -97,8 +102,7 @@ tenon_status launch(tenon_call *call, const tn_norm &norm, tn_plane_access<WIDTH
   }
   const int64_t needed = threads_to_hold(norm.plan, WIDTH);
   if constexpr (WIDTH > 1) {
-    // With two blocks on a multiprocessor, one can move data while the other finishes its sums.
-    const int64_t most = MOST_THREADS / (channels > call->device->multiprocessors ? 2 : 1);
+    const int64_t most = most_threads(call, norm.plan);
     if (needed > most) return run(normalize_channels<T, WIDTH, BACKWARD, KIND, 0>, most);
   }
   return run(normalize_channels<T, WIDTH, BACKWARD, KIND, most_held(sizeof(T) * WIDTH)>, needed);
@@ -106,7 +110,7 @@ tenon_status launch(tenon_call *call, const tn_norm &norm, tn_plane_access<WIDTH
 
 template <typename T>
 tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
-  return tn_dispatch_planes<T>(norm.plan, width_for<T>(norm),
+  return tn_dispatch_planes<T>(norm.plan, width_for<T>(call, norm),
                                [&](auto access) { return launch<T>(call, norm, access); });
 }
 
@@ -116,7 +120,7 @@ bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm) {
   const tn_norm_plan &plan = norm.plan;
   const int64_t per_channel = plan.outer * plan.inner, processors = call->device->multiprocessors;
   if (per_channel * plan.channels > INT32_MAX) return false;
-  const int width = TN_DISPATCH_FLOAT(plan.dtype, width_for, norm);
+  const int width = TN_DISPATCH_FLOAT(plan.dtype, width_for, call, norm);
   if (threads_to_hold(plan, width) <= MOST_THREADS) return true;
   // Each busy multiprocessor may count on its own share of the cache.
   const size_t in_flight = tn_min(tn_max(plan.channels, processors), 2 * processors) * per_channel *
