@@ -3,8 +3,8 @@
 // frames' log-probabilities are fetched a chunk ahead. The frames form a chain, so the latency of
 // one step bounds the speed.
 //
-// A target longer than the block goes in strips, each of which leaves its last label state, frame
-// by frame, for the next.
+// A target longer than the block goes in equal strips, each of which leaves its last label state,
+// frame by frame, for the next.
 #include "ops/ctc_loss/ctc_loss.cuh"
 
 namespace {
@@ -12,6 +12,9 @@ namespace {
 // Double needs twice the registers.
 template <typename T>
 constexpr int MOST_THREADS = sizeof(T) == 4 ? 1024 : 512;
+// Strips and tables spill from the registers of a larger block.
+template <typename T>
+constexpr int ROOMY_THREADS = sizeof(T) == 4 ? 640 : MOST_THREADS<T>;
 // Also how often mantissas are renormalised. They change by less than 5 times in a frame.
 template <typename T>
 constexpr int CHUNK = sizeof(T) == 4 ? 8 : 4;
@@ -199,8 +202,8 @@ __device__ void sweep_sample(const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch
 }
 
 // Row 1 of the grid, if there is one, sweeps backward.
-template <typename T, bool STRIPS, bool TABLES>
-__global__ void __launch_bounds__(MOST_THREADS<T>)
+template <typename T, bool STRIPS, bool TABLES, int THREADS>
+__global__ void __launch_bounds__(THREADS, 1)
     sweep(const tn_ctc ctc, const tn_ctc_scratch<T> scratch, tn_wide<T> *edges,
           const reporters report) {
   if (STRIPS) edges += (blockIdx.x * int64_t{gridDim.y} + blockIdx.y) * 2 * (ctc.plan.frames + 2);
@@ -215,14 +218,23 @@ __global__ void __launch_bounds__(MOST_THREADS<T>)
   }
 }
 
+template <typename T>
+auto kernel_for(bool strips, bool tables, int threads) {
+  constexpr int ROOMY = ROOMY_THREADS<T>, MOST = MOST_THREADS<T>;
+  if (strips) return tables ? sweep<T, true, true, ROOMY> : sweep<T, true, false, ROOMY>;
+  if (!tables) return sweep<T, false, false, MOST>;
+  return threads <= ROOMY ? sweep<T, false, true, ROOMY> : sweep<T, false, true, MOST>;
+}
+
 }  // namespace
 
 template <typename T>
 tenon_status tn_ctc_sweep(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch) {
   const tn_ctc_plan &plan = ctc.plan;
-  const bool strips = plan.longest_target >= MOST_THREADS<T>, tables = scratch.forward != nullptr;
-  const auto threads = static_cast<unsigned>(
-      tn_min(MOST_THREADS<T>, tn_ceil_div(plan.longest_target + 1, TN_WARP) * TN_WARP));
+  const int64_t pairs = plan.longest_target + 1;
+  const bool strips = pairs > MOST_THREADS<T>, tables = scratch.forward != nullptr;
+  const int64_t strip_count = strips ? tn_ceil_div(pairs, ROOMY_THREADS<T>) : 1;
+  const auto threads = static_cast<unsigned>(tn_ceil_div(pairs, strip_count * TN_WARP) * TN_WARP);
   const dim3 grid(tenon_grid_size(plan.samples, 1), tables ? 2 : 1);
   tn_wide<T> *edges = nullptr;
   if (strips) {
@@ -233,9 +245,8 @@ tenon_status tn_ctc_sweep(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scra
   const reporters report = {tenon_call_fault_reporter(call, TN_CTC_BAD_INPUT_LENGTH),
                             tenon_call_fault_reporter(call, TN_CTC_BAD_TARGET_LENGTH),
                             tenon_call_fault_reporter(call, TN_CTC_BAD_LABEL)};
-  const auto kernel = strips ? (tables ? sweep<T, true, true> : sweep<T, true, false>)
-                             : (tables ? sweep<T, false, true> : sweep<T, false, false>);
-  return tenon_launch(call, kernel, {grid, threads}, ctc, scratch, edges, report);
+  return tenon_launch(call, kernel_for<T>(strips, tables, threads), {grid, threads}, ctc, scratch,
+                      edges, report);
 }
 
 template tenon_status tn_ctc_sweep(tenon_call *, const tn_ctc &, const tn_ctc_scratch<float> &);

@@ -185,7 +185,7 @@ TEST_P(CtcLoss, LengthsRoundAChunkOfFramesAndAWarpOfLabels) {
 }
 
 TEST_P(CtcLoss, TargetsLongerThanABlockInFloat32) {
-  for (const int64_t labels : {1023, 1024, 2100})
+  for (const int64_t labels : {639, 640, 1023, 1024, 1279, 2100})
     CheckOnce(Random(F32, labels + 150, 1, 30, labels), 256);
 }
 
