@@ -145,12 +145,16 @@ TEST_P(BatchNorm, PlanesThatStartBetweenVectors) {
 
 // Strips of every width, shared by two to eight blocks, whose threads hold few rows or many.
 TEST_P(BatchNorm, StripsThatSeveralBlocksShare) {
-  for (const tenon_dtype dtype : kFloatTypes) CheckOnce(dtype, {1027, 33});
-  for (const Shape &shape : {Shape{17000, 3}, {1025, 1}, {515, 70}, {530, 301}, {513, 30, 3}})
+  for (const Shape &shape : {Shape{1025, 1}, {515, 70}, {530, 301}, {513, 30, 3}})
     CheckOnce(F32, shape);
-  CheckOnce(TENON_FLOAT16, {9000, 12});
   CheckOnce(TENON_FLOAT16, {513, 1201});
-  Check(TENON_FLOAT64, {3000, 2, 3});
+}
+
+TEST_P(BatchNorm, ChannelsLastWithAPartialStrip) {
+  for (const tenon_dtype dtype : kFloatTypes) {
+    Check(dtype, {1027, 40});
+    Check(dtype, {1027, tenon_dtype_size(dtype) == 2 ? 34 : 33});
+  }
 }
 
 TEST_P(BatchNorm, StripsLongerThanTheirThreadsHold) {
@@ -167,7 +171,7 @@ TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
 }
 
 TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
-  for (const Shape &shape : {Shape{861, 2152}, {861, 2145}, {515, 2145}}) {
+  for (const Shape &shape : {Shape{861, 2152}, {861, 2146}, {861, 2145}, {515, 2145}}) {
     const Array x = Normal(TENON_FLOAT64, shape, 1, 2), grad = Normal(TENON_FLOAT64, shape);
     const Array ones(TENON_FLOAT64, {shape[1]}, 1), zeros(TENON_FLOAT64, {shape[1]});
     const Reference reference(x);
@@ -183,7 +187,11 @@ TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
 
 TEST_P(BatchNorm, ChannelsTooLargeForOneBlock) {
   Check(F32, {3, 2, 6000});
+  Check(F32, {17000, 3});
+  Check(TENON_FLOAT16, {9000, 12});
+  Check(TENON_FLOAT64, {3000, 2, 3});
   Check(TENON_FLOAT16, {5, 2, 6600});
+  Check(TENON_BFLOAT16, {33000, 2});
 }
 
 TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
@@ -191,6 +199,13 @@ TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
   CheckOnce(TENON_FLOAT16, {30000, 12});
   CheckOnce(TENON_FLOAT64, {50001, 2, 3});
   CheckOnce(TENON_BFLOAT16, {170000, 2});
+}
+
+TEST_P(BatchNorm, LongColumnsInEveryLayout) {
+  Check(F32, {9901, 40});
+  Check(TENON_FLOAT16, {11999, 34});
+  Check(F32, {110001, 3});
+  Check(TENON_FLOAT16, {30000, 12});
 }
 
 TEST_P(BatchNorm, MoreElementsThanGetAThreadEach) {

@@ -105,7 +105,7 @@ TEST_P(Unique, CountsRoundATileAndTheRankSort) {
 
 // Ranges on both sides of what a bitmap holds.
 TEST_P(Unique, EveryWidthOfRange) {
-  for (const int bits : {0, 5, 13, 19, 20, 33, 52}) {
+  for (const int bits : {0, 5, 13, 19, 20, 24, 25, 33, 41, 52}) {
     Array x = Spanning(bits, 20001);
     Check(x);
     for (double &value : x.values) value *= 1024;
@@ -164,7 +164,7 @@ TEST_P(Unique, TiesOfEveryLengthAmongSlices) {
 }
 
 TEST_P(Unique, SlicesThatFitTheirPrefix) {
-  for (const int bits : {4, 16, 20, 32})
+  for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
     Check(Integers(I64, {8200, 2}, 0, (int64_t{1} << bits) - 1), 0);
 }
 
