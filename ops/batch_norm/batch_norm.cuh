@@ -16,10 +16,6 @@ tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm);
 // The same with a block for each multiprocessor.
 bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm);
-// Sums and finishes, with many blocks for each channel. Gives a tn_norm_line for each.
-tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, const void **lines);
-// Applies `lines`, or with none, the running statistics.
-tenon_status tn_norm_apply(tenon_call *call, const tn_norm &norm, const void *lines);
 
 // A channel's coefficients, in the type that they are applied in.
 template <typename S>
@@ -145,6 +141,7 @@ struct tn_packed {
 template <typename T, int WIDTH, bool BACKWARD>
 struct tn_norm_operands {
   using packed = tn_packed<T, WIDTH>;
+  using line = tn_norm_line<tn_sum_t<T>>;
   packed x, grad_y;
 
   __device__ void load(const tn_norm &norm, int64_t offset) {
@@ -159,13 +156,29 @@ struct tn_norm_operands {
     for (int i = 0; i < WIDTH; i++) tn_norm_accumulate<BACKWARD>(sums, pivot, x[i], grad_y[i]);
   }
 
-  __device__ void write(const tn_norm &norm, const tn_norm_line<tn_sum_t<T>> &line,
-                        int64_t offset) const {
+  __device__ void write(const tn_norm &norm, const line &of_all, int64_t offset) const {
+    write_with(norm, offset, [&](int) { return of_all; });
+  }
+
+  __device__ void write(const tn_norm &norm, const line (&of_each)[WIDTH], int64_t offset) const {
+    write_with(norm, offset, [&](int i) { return of_each[i]; });
+  }
+
+  template <typename LineOf>
+  __device__ void write_with(const tn_norm &norm, int64_t offset, LineOf line_of) const {
     tn_vector<T, WIDTH> out;
 #pragma unroll
     for (int i = 0; i < WIDTH; i++)
-      out.at[i] = tn_norm_evaluate<BACKWARD>(line, norm.plan.training, x[i], grad_y[i]);
-    *reinterpret_cast<tn_vector<T, WIDTH> *>(static_cast<T *>(norm.out) + offset) = out;
+      out.at[i] = tn_norm_evaluate<BACKWARD>(line_of(i), norm.plan.training, x[i], grad_y[i]);
+    T *to = static_cast<T *>(norm.out) + offset;
+    if constexpr (sizeof out == sizeof(int4)) {
+      // nvcc 13 splits a plain assignment into narrow stores in some kernels.
+      int4 words;
+      memcpy(&words, &out, sizeof out);
+      __stwb(reinterpret_cast<int4 *>(to), words);
+    } else {
+      *reinterpret_cast<decltype(out) *>(to) = out;
+    }
   }
 };
 

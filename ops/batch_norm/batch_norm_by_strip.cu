@@ -13,11 +13,11 @@ constexpr int MOST_THREADS = 1024;
 constexpr int MOST_HELD = 8, FEWEST_HELD = 2;
 
 // A thread's share of a column, HELD rows at a time.
-template <typename T, bool BACKWARD, int HELD>
+template <typename T, bool BACKWARD, int HELD, typename Index>
 class column_rows {
  public:
-  __device__ column_rows(const tn_norm &norm, int column, bool exists) : norm_(norm) {
-    const auto row_length = static_cast<int>(norm.plan.channels * norm.plan.inner);
+  __device__ column_rows(const tn_norm &norm, Index column, bool exists) : norm_(norm) {
+    const auto row_length = static_cast<Index>(norm.plan.channels * norm.plan.inner);
     stride_ = gridDim.y * blockDim.y * row_length;
     first_ = (blockIdx.y * blockDim.y + threadIdx.y) * row_length + column;
     end_ = exists ? static_cast<int>(norm.plan.outer) * row_length : 0;
@@ -29,7 +29,7 @@ class column_rows {
 
   __device__ void move(int batches) {
     first_ += batches * HELD * stride_;
-    for_each([&](auto &in, int offset) { in.load(norm_, offset); });
+    for_each([&](auto &in, Index offset) { in.load(norm_, offset); });
   }
 
   template <typename Visit>
@@ -44,7 +44,7 @@ class column_rows {
  private:
   const tn_norm &norm_;
   tn_norm_operands<T, 1, BACKWARD> held_[HELD];
-  int first_, stride_, end_;  // Offsets in elements.
+  Index first_, stride_, end_;  // Offsets in elements.
 };
 
 // The blocks that share a strip, which may be one alone.
@@ -99,7 +99,7 @@ __device__ void share_sums(tn_norm_sums sums, int groups, tn_norm_sums *of_part)
 }
 
 // The grid is strips by parts. Threads lie blockDim.x, a power of two, across the columns.
-template <typename T, bool BACKWARD, int HELD>
+template <typename T, bool BACKWARD, int HELD, typename Index>
 __global__ void __launch_bounds__(MOST_THREADS, 1)
     normalize_strips(const tn_norm norm, const strip_job job) {
   extern __shared__ int4 memory[];
@@ -107,17 +107,17 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
   auto *of_part = reinterpret_cast<tn_norm_sums *>(lines + blockDim.x);
   int in_strip = threadIdx.x;
   const int in_plane = tn_peel(in_strip, job.inner), inner = static_cast<int>(job.inner.value);
-  const int channel = blockIdx.x * job.channels + in_strip;
+  const Index channel = static_cast<Index>(blockIdx.x) * job.channels + in_strip;
   const bool exists = in_strip < job.channels && channel < norm.plan.channels,
              finishes = exists && in_plane == 0 && threadIdx.y == 0;
-  column_rows<T, BACKWARD, HELD> rows(norm, channel * inner + in_plane, exists);
+  column_rows<T, BACKWARD, HELD, Index> rows(norm, channel * inner + in_plane, exists);
   cluster::say_started();
   if (finishes) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
   const double pivot = exists ? tn_norm_pivot_of<T, BACKWARD>(norm, channel) : 0;
 
   tn_norm_sums sums = {};
   for (;; rows.move(1)) {
-    rows.for_each([&](const auto &in, int) { in.add_to(sums, pivot); });
+    rows.for_each([&](const auto &in, Index) { in.add_to(sums, pivot); });
     if (!rows.has_next()) break;
   }
   share_sums<BACKWARD>(sums, job.groups, of_part);
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
   if (!exists) return;
   const auto line = lines[in_strip];
   for (;; rows.move(-1)) {
-    rows.for_each([&](const auto &in, int offset) { in.write(norm, line, offset); });
+    rows.for_each([&](const auto &in, Index offset) { in.write(norm, line, offset); });
     if (!rows.has_previous()) break;
   }
 }
@@ -178,13 +178,13 @@ tenon_status launch(tenon_call *call, const tn_norm &norm) {
   const tenon_launch_shape shape = {
       dim3(tenon_grid_size(plan.channels, job.channels), parts), dim3(columns, rows),
       columns * (sizeof(tn_norm_line<tn_sum_t<T>>) + (parts + job.groups) * sizeof(tn_norm_sums))};
-  cudaLaunchAttribute together = {};
-  together.id = cudaLaunchAttributeClusterDimension;
-  together.val.clusterDim = {1, parts, 1};
-  const auto kernel = plan.outer <= FEWEST_HELD * rows * parts
-                          ? normalize_strips<T, BACKWARD, FEWEST_HELD>
-                          : normalize_strips<T, BACKWARD, MOST_HELD>;
-  return tn_launch_with(parts > 1 ? &together : nullptr, call, kernel, shape, norm, job);
+  const bool offsets_are_short =
+      plan.outer + (MOST_HELD + 1) * rows * parts < INT32_MAX / (plan.channels * plan.inner);
+  const auto kernel = !offsets_are_short ? normalize_strips<T, BACKWARD, MOST_HELD, int64_t>
+                      : plan.outer <= FEWEST_HELD * rows * parts
+                          ? normalize_strips<T, BACKWARD, FEWEST_HELD, int>
+                          : normalize_strips<T, BACKWARD, MOST_HELD, int>;
+  return tn_launch_clusters(dim3(1, parts), call, kernel, shape, norm, job);
 }
 
 template <typename T>
@@ -202,9 +202,8 @@ bool tn_norm_suits_strips(const tenon_call *call, const tn_norm &norm) {
   if (plan.inner >= TN_WARP) return false;
   const auto [columns, rows, parts, is_spread] = arrange(*call->device, plan);
   const int64_t row_length = plan.channels * plan.inner, at_once = rows * parts;
-  const bool offsets_fit = plan.outer + (MOST_HELD + 1) * at_once < INT32_MAX / row_length;
   const bool walks_far = is_spread && columns >= FEWEST_COLUMNS_FOR_LONG_WALKS;
-  return offsets_fit && plan.outer <= at_once * (walks_far ? LONG_WALK : SHORT_WALK) &&
+  return plan.outer <= at_once * (walks_far ? LONG_WALK : SHORT_WALK) &&
          (columns > 2 || plan.outer * row_length <= MOST_IN_ONE_OR_TWO_COLUMNS);
 }
 

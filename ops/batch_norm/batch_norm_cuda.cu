@@ -1,6 +1,6 @@
 // Chooses batch norm's method. All are bound by memory, so the choice is how often x is fetched,
 // and in how many launches. The limits are fitted to timings of random shapes on Hopper.
-#include "ops/batch_norm/batch_norm.cuh"
+#include "ops/batch_norm/batch_norm_lines.cuh"
 
 namespace {
 
@@ -29,11 +29,13 @@ bool suits_residence(const tenon_call *call, const tn_norm &norm) {
 tenon_status tn_batch_norm_cuda(tenon_call *call) {
   if (tenon_tensor_count(call->outputs[0]) == 0) return tn_norm_of_nothing(call);
   const tn_norm norm = tn_norm_of_call(call);
-  if (!norm.plan.training && !norm.plan.backward) return tn_norm_apply(call, norm, nullptr);
+  if (!norm.plan.training && !norm.plan.backward) return tn_norm_apply(call, norm, {});
   if (suits_channels(call, norm)) return tn_norm_by_channel(call, norm);
   if (suits_residence(call, norm)) return tn_norm_resident(call, norm);
   if (tn_norm_suits_strips(call, norm)) return tn_norm_by_strip(call, norm);
-  const void *lines;
-  TENON_TRY(tn_norm_sum(call, norm, &lines));
-  return tn_norm_apply(call, norm, lines);
+  tn_norm_lines lines;
+  TENON_TRY(tn_norm_place_lines(call, norm, &lines));
+  TENON_TRY(tn_norm_sum(call, norm, lines));
+  TENON_TRY(tn_norm_apply(call, norm, lines));
+  return tn_norm_write_over_lines(call, norm, lines);
 }

@@ -4,30 +4,21 @@
 // fit are read once. Memory bounds the speed.
 //
 // Nothing promises that all the blocks run at once. So a block that waits too long for another's
-// sums works them out itself, with the very same result.
+// sums works them out itself, with the very same result. It then leaves any rows that the board
+// borrowed from it to the last block.
 #include <cuda_pipeline.h>
 
-#include "ops/batch_norm/batch_norm.cuh"
+#include "ops/batch_norm/batch_norm_board.cuh"
 
 namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
-constexpr int STRIP = TN_WARP;  // Channels: a lane sums each.
 constexpr int RING_BYTES = 208 << 10;
 constexpr int64_t MOST_SPLITS = 256;
 constexpr int64_t LEAST_PATIENCE = 30000;  // Clock cycles.
-constexpr int64_t UNPUBLISHED = -1;        // The bits of a NaN that no sum is published as.
 constexpr unsigned NONE = UINT32_MAX;
 
-// The sums of one split of a strip.
-struct notice {
-  double deviation[STRIP], product[STRIP], grad[STRIP];
-};
-
-constexpr unsigned WORDS_IN_A_NOTICE = sizeof(notice) / sizeof(double);
-
 struct resident_job {
-  notice *notices;  // [strip][split]
   int steps;
   int rows_in_last_step;  // Of all the splits together.
 };
@@ -36,9 +27,10 @@ struct resident_job {
 template <typename T, int WIDTH, bool BACKWARD>
 class split_rows {
  public:
-  static constexpr int ACROSS = STRIP / WIDTH, ROWS_PER_STEP = THREADS / ACROSS,
+  static constexpr int ACROSS = TN_STRIP / WIDTH, ROWS_PER_STEP = THREADS / ACROSS,
                        OPERANDS = BACKWARD ? 2 : 1;
-  using vector = tn_vector<T, WIDTH>;
+  using operands = tn_norm_operands<T, WIDTH, BACKWARD>;
+  using vector = typename operands::packed;
   using slot = vector[OPERANDS][THREADS];
   static constexpr int SLOTS = RING_BYTES / sizeof(slot);
   static constexpr int AHEAD = 8 / OPERANDS;  // Steps in flight.
@@ -48,7 +40,7 @@ class split_rows {
         steps_(job.steps),
         stride_(int64_t{gridDim.y} * ROWS_PER_STEP * norm.plan.channels) {
     const int row = split * ROWS_PER_STEP + threadIdx.x / ACROSS,
-              column = blockIdx.x * STRIP + threadIdx.x % ACROSS * WIDTH;
+              column = blockIdx.x * TN_STRIP + threadIdx.x % ACROSS * WIDTH;
     first_ = row * norm.plan.channels + column;
     own_steps_ = column < norm.plan.channels ? steps_ - (row >= job.rows_in_last_step) : 0;
     rows_left_at_last_ = job.rows_in_last_step - (row - threadIdx.x % TN_WARP / ACROSS);
@@ -63,17 +55,18 @@ class split_rows {
   // Follows `start`. Gives this warp's sums, and leaves the last SLOTS steps in the ring.
   __device__ tn_norm_sums sum(double pivot) const {
     const unsigned lane = threadIdx.x % TN_WARP, first = threadIdx.x - lane;
-    const bool has_channel = blockIdx.x * STRIP + lane < norm_.plan.channels;
+    const bool has_channel = blockIdx.x * TN_STRIP + lane < norm_.plan.channels;
     tn_norm_sums sums = {};
     const auto add = [&](int step, int rows) {
       fetch(step + AHEAD, step + AHEAD + SLOTS >= steps_);
       __pipeline_wait_prior(AHEAD);
       __syncwarp();
-      const T *x = slot_of(step)[0][first].at + lane,
-              *grad_y = slot_of(step)[OPERANDS - 1][first].at + lane;
+      const T *x = reinterpret_cast<const T *>(&slot_of(step)[0][first]) + lane,
+              *grad_y = reinterpret_cast<const T *>(&slot_of(step)[OPERANDS - 1][first]) + lane;
 #pragma unroll
       for (int i = 0; i < WIDTH; i++) {
-        if (i < rows) tn_norm_accumulate<BACKWARD>(sums, pivot, x[i * STRIP], grad_y[i * STRIP]);
+        if (i < rows)
+          tn_norm_accumulate<BACKWARD>(sums, pivot, x[i * TN_STRIP], grad_y[i * TN_STRIP]);
       }
     };
 #pragma unroll 1
@@ -83,23 +76,18 @@ class split_rows {
   }
 
   // From the end, since the last `held` steps are in the ring, and those before them in the cache.
-  __device__ void normalize(int held, const tn_norm_line<tn_sum_t<T>> *of_strip) const {
+  __device__ void normalize(int held, int first_step,
+                            const tn_norm_line<tn_sum_t<T>> *of_strip) const {
     tn_norm_line<tn_sum_t<T>> lines[WIDTH];
 #pragma unroll
     for (int i = 0; i < WIDTH; i++) lines[i] = of_strip[threadIdx.x % ACROSS * WIDTH + i];
 #pragma unroll 1
-    for (int step = steps_ - 1 + (held ? 0 : AHEAD); step >= 0; step--) {
+    for (int step = steps_ - 1 + (held ? 0 : AHEAD); step >= first_step; step--) {
       fetch(step - AHEAD < steps_ - held ? step - AHEAD : -1, true);
       __pipeline_wait_prior(AHEAD);
       if (step >= own_steps_) continue;
-      const vector x = slot_of(step)[0][threadIdx.x],
-                   grad_y = slot_of(step)[OPERANDS - 1][threadIdx.x];
-      vector out;
-#pragma unroll
-      for (int i = 0; i < WIDTH; i++)
-        out.at[i] =
-            tn_norm_evaluate<BACKWARD>(lines[i], norm_.plan.training, x.at[i], grad_y.at[i]);
-      *reinterpret_cast<vector *>(static_cast<T *>(norm_.out) + first_ + step * stride_) = out;
+      const operands in = {slot_of(step)[0][threadIdx.x], slot_of(step)[OPERANDS - 1][threadIdx.x]};
+      in.write(norm_, lines, first_ + step * stride_);
     }
   }
 
@@ -148,15 +136,6 @@ __device__ tn_norm_sums sum_across_warps(tn_norm_sums sums) {
   return sums;
 }
 
-// Each word says for itself whether it has come, so no fence is needed.
-template <bool BACKWARD>
-__device__ void publish(volatile notice &out, const tn_norm_sums &sums) {
-  const auto plain = [](double sum) { return isnan(sum) ? NAN : sum; };
-  out.deviation[threadIdx.x] = plain(sums.deviation);
-  out.product[threadIdx.x] = plain(sums.product);
-  if (BACKWARD) out.grad[threadIdx.x] = plain(sums.grad);
-}
-
 // The least bid wins. Each block bids in its own order, so that they help with different splits.
 __device__ unsigned bid_for(unsigned split) {
   const unsigned hash = (split + 1) * (2 * blockIdx.y + 1) * 2654435761U;
@@ -165,27 +144,22 @@ __device__ unsigned bid_for(unsigned split) {
 
 // Adds up this warp's share of a strip's notices. Returns NONE, or after the deadline a bid for a
 // split that is still missing.
-template <bool BACKWARD>
-__device__ unsigned gather(const volatile notice *notices, int64_t deadline, tn_norm_sums *total) {
+template <typename Notices>
+__device__ unsigned gather(const Notices &notices, int64_t deadline, tn_norm_sums *total) {
   constexpr int IN_FLIGHT = 5;
-  const unsigned lane = threadIdx.x % TN_WARP;
   for (;;) {
     unsigned missing = NONE;
     *total = {};
     for (unsigned first = threadIdx.x / TN_WARP; first < gridDim.y; first += IN_FLIGHT * WARPS) {
-      tn_norm_sums parts[IN_FLIGHT] = {};
+      typename Notices::notice seen[IN_FLIGHT] = {};
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) {
-        const volatile notice &in = notices[first + i * WARPS];
-        if (first + i * WARPS < gridDim.y)
-          parts[i] = {in.deviation[lane], in.product[lane], BACKWARD ? in.grad[lane] : 0};
+        if (first + i * WARPS < gridDim.y) seen[i] = notices.read(first + i * WARPS);
       }
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) {
-        const auto absent = [](double sum) { return __double_as_longlong(sum) == UNPUBLISHED; };
-        if (absent(parts[i].deviation) || absent(parts[i].product) || absent(parts[i].grad))
-          missing = min(missing, bid_for(first + i * WARPS));
-        *total += parts[i];
+        if (!seen[i].has_come()) missing = min(missing, bid_for(first + i * WARPS));
+        *total += seen[i].sums();
       }
     }
     if (missing == NONE || clock64() > deadline) return missing;
@@ -193,22 +167,29 @@ __device__ unsigned gather(const volatile notice *notices, int64_t deadline, tn_
   }
 }
 
-__global__ void __launch_bounds__(WORDS_IN_A_NOTICE) unpublish(notice *notices) {
+// Both grids are strips by splits.
+template <typename T, int WIDTH, bool BACKWARD>
+__global__ void __launch_bounds__(TN_STRIP) clear_board(const tn_norm norm) {
   tn_let_next_start();
-  reinterpret_cast<int64_t *>(notices + blockIdx.x)[threadIdx.x] = UNPUBLISHED;
+  const int channel = blockIdx.x * TN_STRIP + threadIdx.x;
+  if (channel < norm.plan.channels)
+    tn_notices<T, WIDTH, BACKWARD>(norm, channel).unpublish(blockIdx.y);
+  if (blockIdx.y == 0 && threadIdx.x == 0) tn_roll_call<T, BACKWARD>(norm).open();
 }
 
-// The grid is strips by splits.
+// The notices are in rows of the first step.
 template <typename T, int WIDTH, bool BACKWARD>
 __global__ void __launch_bounds__(THREADS, 1)
     normalize_splits(const tn_norm norm, const resident_job job) {
   using rows = split_rows<T, WIDTH, BACKWARD>;
-  __shared__ tn_norm_line<tn_sum_t<T>> lines[STRIP];
+  __shared__ tn_norm_line<tn_sum_t<T>> lines[TN_STRIP];
   __shared__ unsigned wanted;
+  __shared__ typename tn_roll_call<T, BACKWARD>::duties duties;
   const int64_t began = clock64();
-  const int64_t channel =
-      tn_min(blockIdx.x * STRIP + threadIdx.x % TN_WARP, norm.plan.channels - 1);
-  notice *notices = job.notices + blockIdx.x * gridDim.y;
+  const int own_channel = blockIdx.x * TN_STRIP + threadIdx.x % TN_WARP,
+            channel = min(own_channel, static_cast<int>(norm.plan.channels) - 1);
+  const bool finishes = threadIdx.x < TN_STRIP && own_channel == channel;
+  const tn_notices<T, WIDTH, BACKWARD> notices(norm, channel);
   int64_t deadline = 0;
   double pivot;
   tn_norm_sums total;
@@ -216,25 +197,37 @@ __global__ void __launch_bounds__(THREADS, 1)
   for (;; split = wanted % MOST_SPLITS) {
     const rows own(norm, job, split);
     own.start();
-    if (threadIdx.x < STRIP) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
+    if (finishes) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
     pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
     const tn_norm_sums sums = sum_across_warps(own.sum(pivot));
     tn_await_previous();
-    if (threadIdx.x < STRIP) publish<BACKWARD>(notices[split], sums);
+    if (finishes) notices.publish(split, sums);
     if (threadIdx.x == 0) wanted = NONE;
     if (!deadline) deadline = 2 * clock64() - began + LEAST_PATIENCE;
     __syncthreads();
-    const unsigned missing = gather<BACKWARD>(notices, deadline, &total);
+    const unsigned missing = gather(notices, deadline, &total);
     if (missing != NONE) atomicMin(&wanted, missing);
     if (!__syncthreads_or(missing != NONE)) break;
   }
+
+  // While the first warp finishes, the second answers the roll call, and the third waits for it.
+  const tn_roll_call<T, BACKWARD> roll(norm);
+  const int borrowed_rows = gridDim.y * notices.ROWS_OF_A_SPLIT;
   total = sum_across_warps(total);
-  if (threadIdx.x < STRIP && blockIdx.x * STRIP + threadIdx.x < norm.plan.channels) {
-    lines[threadIdx.x] =
-        tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total, blockIdx.y == 0);
+  if (finishes)
+    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total, false);
+  if (threadIdx.x == TN_WARP) {
+    __threadfence();
+    duties = roll.answer();
   }
-  __syncthreads();
-  rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, lines);
+  const bool has_left = __syncthreads_or(threadIdx.x == 2 * TN_WARP &&
+                                         blockIdx.y * rows::ROWS_PER_STEP < borrowed_rows &&
+                                         !roll.await_all(deadline));
+  if (finishes && duties.is_last) tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total);
+  rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, has_left, lines);
+  for (split = 0; duties.stands_in && split * rows::ROWS_PER_STEP < borrowed_rows; split++)
+    rows(norm, {1, job.steps > 1 ? INT32_MAX : job.rows_in_last_step}, split)
+        .normalize(0, 0, lines);
 }
 
 bool has_vectors(const tn_norm &norm) {
@@ -249,7 +242,7 @@ int64_t most_splits(const tenon_call *call, int64_t strips) {
 // Past this, the ring saves less than it costs to move the data in strips. That costs more where
 // they cut through sectors, or in 16-bit types leave lanes idle.
 int64_t most_bytes_for_a_block(const tn_norm_plan &plan) {
-  const bool cuts_cleanly = plan.channels % (tenon_dtype_size(plan.dtype) == 2 ? STRIP : 8) == 0;
+  const bool cuts_cleanly = plan.channels % (tenon_dtype_size(plan.dtype) == 2 ? TN_STRIP : 8) == 0;
   return 5 * RING_BYTES / (cuts_cleanly ? 2 : 4);
 }
 
@@ -257,16 +250,18 @@ template <typename T, int WIDEST, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
   constexpr int WIDTH = WIDEST == 1 && sizeof(T) == 2 ? 2 : WIDEST;  // No copy is under 4 bytes.
   using rows = split_rows<T, WIDTH, BACKWARD>;
-  const unsigned strips = tenon_grid_size(norm.plan.channels, STRIP);
+  static_assert(2 * tn_notices<T, WIDTH, BACKWARD>::ROWS_OF_A_SPLIT <= rows::ROWS_PER_STEP,
+                "The first step holds the notices, even if its last split has one row.");
+  const unsigned strips = tenon_grid_size(norm.plan.channels, TN_STRIP);
   const int64_t all_steps = tn_ceil_div(norm.plan.outer, rows::ROWS_PER_STEP);
   const int64_t steps = tn_ceil_div(all_steps, most_splits(call, strips));
   const unsigned splits = tenon_grid_size(all_steps, steps);
-  resident_job job = {
-      nullptr, static_cast<int>(steps),
+  const resident_job job = {
+      static_cast<int>(steps),
       static_cast<int>(norm.plan.outer - (steps - 1) * splits * rows::ROWS_PER_STEP)};
-  TENON_TRY(tn_scratch_array(call, strips * splits, &job.notices));
   TENON_TRY((tn_allow_shared_bytes<normalize_splits<T, WIDTH, BACKWARD>>(call, RING_BYTES)));
-  TENON_TRY(tenon_launch(call, unpublish, {strips * splits, WORDS_IN_A_NOTICE}, job.notices));
+  TENON_TRY(
+      tenon_launch(call, clear_board<T, WIDTH, BACKWARD>, {dim3(strips, splits), TN_STRIP}, norm));
   return tn_launch_next(
       call, normalize_splits<T, WIDTH, BACKWARD>,
       {dim3(strips, splits), THREADS, tn_min(job.steps, rows::SLOTS) * sizeof(typename rows::slot)},
@@ -284,13 +279,15 @@ tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
 bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm) {
   const tn_norm_plan &plan = norm.plan;
   const int64_t size = tenon_dtype_size(plan.dtype),
-                splits = most_splits(call, tn_ceil_div(plan.channels, STRIP));
+                splits = most_splits(call, tn_ceil_div(plan.channels, TN_STRIP));
   const int generation = call->device->compute_capability / 10;
   const bool has_room_for_the_ring = generation == 9 || generation == 10;
   const bool has_words = plan.channels * size % 4 == 0 && tn_norm_is_aligned(norm);
-  return has_room_for_the_ring && plan.inner == 1 && has_words && !tn_norm_is_in_place(norm) &&
+  return has_room_for_the_ring && plan.inner == 1 &&
+         plan.outer * size >= int64_t{sizeof(tn_norm_sums)} && has_words &&
+         !tn_norm_is_in_place(norm) &&
          plan.outer <=
-             splits * most_bytes_for_a_block(plan) / (STRIP * size * (plan.backward ? 2 : 1));
+             splits * most_bytes_for_a_block(plan) / (TN_STRIP * size * (plan.backward ? 2 : 1));
 }
 
 tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm) {

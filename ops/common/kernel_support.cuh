@@ -101,6 +101,17 @@ tenon_status tn_launch_with(cudaLaunchAttribute *attribute, const tenon_call *ca
   return tenon_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "kernel launch");
 }
 
+// tenon_launch in clusters of blocks. A GPU without clusters can have those of one block.
+template <typename... Parameters, typename... Arguments>
+tenon_status tn_launch_clusters(dim3 cluster, const tenon_call *call, void (*kernel)(Parameters...),
+                                tenon_launch_shape shape, Arguments... arguments) {
+  cudaLaunchAttribute together = {};
+  together.id = cudaLaunchAttributeClusterDimension;
+  together.val.clusterDim = {cluster.x, cluster.y, cluster.z};
+  const bool is_one_block = cluster.x * cluster.y * cluster.z == 1;
+  return tn_launch_with(is_one_block ? nullptr : &together, call, kernel, shape, arguments...);
+}
+
 __device__ inline int64_t tn_thread_index() {
   return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
 }

@@ -225,14 +225,11 @@ tenon_status launch(tenon_call *call, const tn_product &p, unsigned parts) {
                  tn_make_divisor(is_flat ? down : across),
                  static_cast<int>(tn_ceil_div(p.k, MMA_K * parts) * MMA_K)};
   const int64_t stages = tn_min(tn_ceil_div(j.k_per_part, TILING<T>.step), STAGES);
-  cudaLaunchAttribute cluster = {};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {1, 1, parts};
   const tenon_launch_shape shape = {
       dim3(down * across, static_cast<unsigned>(p.batch), parts), THREADS,
       static_cast<size_t>(tn_max(stages * STAGE_BYTES, sizeof(tile_sums<T>)))};
   TENON_TRY(tn_allow_shared_bytes<kernel>(call, STAGES * STAGE_BYTES));
-  return tn_launch_with(parts > 1 ? &cluster : nullptr, call, kernel, shape, j);
+  return tn_launch_clusters(dim3(1, 1, parts), call, kernel, shape, j);
 }
 
 template <int T = 0>

@@ -199,9 +199,24 @@ TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
   CheckOnce(TENON_FLOAT16, {30000, 12});
   CheckOnce(TENON_FLOAT64, {50001, 2, 3});
   CheckOnce(TENON_BFLOAT16, {170000, 2});
+  CheckOnce(TENON_FLOAT16, {40001, 17});
+}
+
+// A GPU keeps a channel's coefficients in its first plane, or if that is short, down its columns.
+TEST_P(BatchNorm, LongChannelsWhosePlanesJustHoldTheirCoefficientsOrDoNot) {
+  for (const int64_t plane : {11, 12, 13}) CheckOnce(F32, {20001, 3, plane});
+  for (const int64_t plane : {11, 13}) CheckOnce(TENON_FLOAT64, {20001, 3, plane});
+  for (const int64_t plane : {23, 24, 25}) CheckOnce(TENON_FLOAT16, {20001, 3, plane});
+}
+
+TEST_P(BatchNorm, LoneSampleWithLongPlanes) {
+  CheckOnce(F32, {1, 3, 200001});
+  CheckOnce(TENON_BFLOAT16, {1, 3, 400001});
 }
 
 TEST_P(BatchNorm, LongColumnsInEveryLayout) {
+  Check(F32, {20001, 3, 13});
+  Check(TENON_FLOAT16, {20001, 3, 5});
   Check(F32, {9901, 40});
   Check(TENON_FLOAT16, {11999, 34});
   Check(F32, {110001, 3});
@@ -246,6 +261,7 @@ TEST_P(BatchNorm, EveryMethodUpdatesRunningStatisticsOnceAndWorksInPlace) {
                              {20, 2100},
                              {9000, 3},
                              {110001, 3},
+                             {20001, 3, 13},
                              {2, 2, 9000},
                              {300, 1101},
                              {9, 3, 601}}) {

@@ -50,7 +50,8 @@ TEST_P(Large, UnfoldAndFold) {
 }
 
 TEST_P(Large, BatchNorm) {
-  for (const Shape &shape : {Shape{kPast31Bits / 4, 2, 2}, {2, kPast31Bits / 4096, 2048}}) {
+  for (const Shape &shape :
+       {Shape{kPast31Bits / 4, 2, 2}, {2, kPast31Bits / 4096, 2048}, {64, kPast31Bits / 128, 2}}) {
     Array pattern(F16, {shape[2]});
     for (int64_t i = 0; i < pattern.size(); i++) pattern[i] = i % 2 ? 7 : 3;
     const std::vector<Tensor> out =
@@ -104,20 +105,25 @@ TEST_P(Large, CtcLoss) {
 TEST_P(Large, KernelsThatCooperateFinishBesideOneThatNeverEnds) {
   auto info = Sized<tenon_device_info>();
   ASSERT_OK(tenon_runtime_device_info(runtime(), device(), &info));
-  const Tensor x = Upload(Normal(F32, {30000, 64})), grad = Upload(Normal(F32, {30000, 64}));
-  const auto run = [&] {
-    const std::vector<Tensor> forward = Apply("batch_norm", {x}, {{"training", true}});
-    const std::vector<Tensor> backward =
-        Apply("batch_norm_backward", {grad, x, {}, forward[1], forward[2]});
-    return std::vector<Array>{Download(forward[0]), Download(backward[0]), Download(backward[1]),
-                              Download(Apply("unique", {x})[0])};
-  };
-  const std::vector<Array> alone = run();
-  for (const int spared : {3, info.multiprocessors / 2}) {
-    void *occupation = gpu_occupy(info.multiprocessors - spared);
-    const std::vector<Array> crowded = run();
-    EXPECT_TRUE(gpu_vacate(occupation));
-    for (size_t i = 0; i < alone.size(); i++) EXPECT_TRUE(Close(crowded[i], alone[i])) << i;
+  // Batch norm's blocks exchange their sums in words of each size.
+  for (const auto &[dtype, channels] : {std::pair{F32, 64}, {F32, 33}, {F16, 64}, {F16, 34}}) {
+    SCOPED_TRACE(tenon_dtype_name(dtype) + std::to_string(channels));
+    const Shape shape = {30000, channels};
+    const Tensor x = Upload(Normal(dtype, shape)), grad = Upload(Normal(dtype, shape));
+    const auto run = [&] {
+      const std::vector<Tensor> forward = Apply("batch_norm", {x}, {{"training", true}});
+      const std::vector<Tensor> backward =
+          Apply("batch_norm_backward", {grad, x, {}, forward[1], forward[2]});
+      return std::vector<Array>{Download(forward[0]), Download(forward[1]), Download(backward[0]),
+                                Download(backward[1]), Download(Apply("unique", {x})[0])};
+    };
+    const std::vector<Array> alone = run();
+    for (const int spared : {3, info.multiprocessors / 2}) {
+      void *occupation = gpu_occupy(info.multiprocessors - spared);
+      const std::vector<Array> crowded = run();
+      EXPECT_TRUE(gpu_vacate(occupation));
+      for (size_t i = 0; i < alone.size(); i++) EXPECT_TRUE(Close(crowded[i], alone[i])) << i;
+    }
   }
 }
 

@@ -46,13 +46,20 @@ TEST_P(WastedWork, SuppliedOutputsNeedNoAllocation) {
   EXPECT_EQ(request_stats().allocations, before);
 }
 
-TEST_P(WastedWork, BatchNormZeroesNoSums) {
-  const Array small = Normal(F32, {2, 4, 8}), large = Normal(F32, {90000, 4}), p(F32, {4}, 1);
-  EXPECT_EQ(Allocations({"batch_norm", {small}, {{"training", true}}}), 3U);
-  EXPECT_EQ(Allocations({"batch_norm_backward", {small, small, p, p, p}}), 3U);
-  // The GPU adds the coefficients.
-  EXPECT_EQ(Allocations({"batch_norm", {large}, {{"training", true}}}), on_gpu() ? 4U : 3U);
-  EXPECT_EQ(Allocations({"batch_norm_backward", {large, large, p, p, p}}), on_gpu() ? 4U : 3U);
+// A shape for each of the GPU's methods, and each place where it keeps sums and coefficients.
+TEST_P(WastedWork, BatchNormAllocatesOnlyItsOutputs) {
+  for (const Shape &shape : {Shape{2, 4, 8},
+                             {12301, 32},
+                             {9000, 3},
+                             {50001, 3, 5},
+                             {20000, 3, 13},
+                             {4, 2, 90001},
+                             {1, 2, 300001}}) {
+    SCOPED_TRACE(testing::PrintToString(shape));
+    const Array x = Normal(F32, shape), p(F32, {shape[1]}, 1);
+    EXPECT_EQ(Allocations({"batch_norm", {x}, {{"training", true}}}), 3U);
+    EXPECT_EQ(Allocations({"batch_norm_backward", {x, x, p, p, p}}), 3U);
+  }
 }
 
 TEST_P(WastedWork, CtcLossAloneNeedsNoTable) {
