@@ -13,8 +13,9 @@ struct tn_sequence {
   tn_key_format format;
   const void *items;
   int64_t count, width;
-  const void *ordered;    // For a width of 1, the items in that order.
-  const uint32_t *order;  // The item at each position, or NULL if not needed or unchanged.
+  const void *ordered;      // For elements, the items in that order.
+  const uint32_t *order;    // The item at each position, or NULL if not needed or unchanged.
+  bool are_slices = false;  // Or else elements, whose width is 1.
 
   __device__ int64_t item_at(int64_t position) const { return order ? order[position] : position; }
 };
@@ -51,6 +52,18 @@ struct tn_survey {
 
 struct tn_radix_counts {
   unsigned long long tickets, finished_tiles, histograms[TN_MOST_PASSES][TN_DIGITS];
+
+  // A key takes at most a pass for each of its bytes, and needs room for no more histograms.
+  static constexpr size_t bytes_for(size_t key_size) {
+    return sizeof(tn_radix_counts) - (TN_MOST_PASSES - key_size) * sizeof histograms[0];
+  }
+
+  // For a whole block.
+  __device__ void clear(int key_size) {
+    for (int i = threadIdx.x; i < key_size * TN_DIGITS; i += blockDim.x)
+      histograms[i / TN_DIGITS][i % TN_DIGITS] = 0;
+    if (threadIdx.x == 0) tickets = finished_tiles = 0;
+  }
 };
 
 struct alignas(8) tn_bitmap_word {
@@ -86,12 +99,12 @@ struct tn_runs {
 // Ranking gives way to merging, and that to the radix sort, whose passes grow with a key's size.
 constexpr int64_t TN_MOST_TO_RANK = 8192;
 inline bool tn_suits_merging(const tn_sequence &elements) {
-  return elements.count <= static_cast<int64_t>(elements.format.size) << 15;
+  return elements.count <= (elements.format.size == 8 ? 1 << 18 : 1 << 17);
 }
 
 // Finds the range of the elements. Clears the bitmap, if that has room for them, and the counts,
-// unless NULL. Given a bitmap, it reports all the type's range for one that is too wide for that
-// and saves a sort no pass.
+// unless NULL. A range that is too wide for the bitmap, and saves a sort no pass, is reported as
+// that of the whole type.
 tenon_status tn_survey_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
                             tn_radix_counts *counts, tn_survey *out);
 

@@ -1,5 +1,7 @@
 // The order of unique's stages. Keys in a narrow range go through a bitmap, and are never moved.
 // Any others are sorted, and then each run of equal ones is written.
+#include <optional>
+
 #include "ops/unique/unique.cuh"
 
 namespace {
@@ -15,11 +17,13 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
       may_sort ? s.count * size : (INT64_C(1) << 8 * size) / 32 * sizeof(tn_bitmap_word);
   tn_bitmap bitmap = {nullptr, tn_min(bytes / sizeof(tn_bitmap_word), MOST_BITMAP_WORDS), nullptr};
   tn_survey *survey;
-  tn_radix_counts *counts = nullptr;
+  std::optional<tn_temporary<char>> room_for_counts(std::in_place);
   tn_runs runs;
   TENON_TRY(tenon_call_scratch(call, bytes, 1, reinterpret_cast<void **>(&bitmap.words)));
   TENON_TRY(tn_scratch_array(call, 1, &survey));
-  if (may_sort && !tn_suits_merging(s)) TENON_TRY(tn_scratch_array(call, 1, &counts));
+  if (may_sort && !tn_suits_merging(s))
+    TENON_TRY(room_for_counts->allocate(call, tn_radix_counts::bytes_for(size)));
+  auto *counts = reinterpret_cast<tn_radix_counts *>(room_for_counts->data());
   TENON_TRY(tn_survey_keys(call, s, bitmap, counts, survey));
   TENON_TRY(tn_fill_bitmap(call, s, survey, &bitmap));
   if (may_sort) {
@@ -27,6 +31,7 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
     if (with_order) TENON_TRY(tn_scratch_array(call, s.count, &order));
     TENON_TRY(counts ? tn_radix_sort(call, &s, bitmap.words, order, survey, counts)
                      : tn_merge_sort(call, &s, bitmap.words, order, survey));
+    room_for_counts.reset();
     TENON_TRY(tn_write_runs(call, s, survey, &runs));
   } else {
     TENON_TRY(tenon_call_read(call, survey, sizeof *survey, &runs.found));
@@ -40,7 +45,7 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
 // The order is given back on return, so that the output of slices can take its place.
 tenon_status order_and_write_runs(tenon_call *call, tn_sequence s, bool with_order, tn_runs *runs) {
   tn_temporary<uint32_t> order;
-  if (s.width > 1) {
+  if (s.are_slices) {
     TENON_TRY(tn_sort_slices(call, &s, &order));
   } else {
     void *sorted;
@@ -54,9 +59,8 @@ tenon_status order_and_write_runs(tenon_call *call, tn_sequence s, bool with_ord
 tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
   const auto &plan = *static_cast<const tn_unique_plan *>(call->plan);
   const auto &options = *static_cast<const tenon_unique_options *>(call->options);
-  const tn_sequence s = {plan.format,      items->data,
-                         plan.axis.length, plan.axis.outer * plan.axis.inner,
-                         items->data,      nullptr};
+  tn_sequence s = {plan.format, items->data, plan.axis.length, plan.axis.outer * plan.axis.inner,
+                   items->data, nullptr};
   if (s.count == 0) return tenon_call_resolve_length(call, 0);
   const bool orders = !options.consecutive && s.count > 1;
   if (orders && s.count > UINT32_MAX && (s.width > 1 || options.return_inverse)) {
@@ -65,13 +69,15 @@ tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
                       " items, and a GPU sorts fewer than 2^32 with dim or return_inverse",
                       s.count);
   }
-  if (orders && s.width == 1 && s.count > TN_MOST_TO_RANK)
+  // Even slices of one element take less scratch as slices.
+  s.are_slices = s.width > 1 || (orders && options.dim != TENON_FLATTEN && s.count <= UINT32_MAX);
+  if (orders && !s.are_slices && s.count > TN_MOST_TO_RANK)
     return by_bitmap_or_sort(call, s, options.return_inverse);
   tn_runs runs;
   TENON_TRY(orders ? order_and_write_runs(call, s, options.return_inverse, &runs)
                    : tn_write_runs(call, s, nullptr, &runs));
   TENON_TRY(tenon_call_resolve_length(call, runs.found.runs));
-  return s.width == 1 ? TENON_OK : tn_write_slices(call, s, runs);
+  return s.are_slices ? tn_write_slices(call, s, runs) : TENON_OK;
 }
 
 }  // namespace

@@ -15,9 +15,12 @@ constexpr int LOOK_BACK = 8;  // Tiles asked at once.
 
 // Keys for each thread.
 template <typename Bits>
-constexpr int MOST_KEYS = sizeof(Bits) == 8 ? 16 : 24;
+constexpr int MOST_KEYS = sizeof(Bits) == 8   ? 16
+                          : sizeof(Bits) == 4 ? 24
+                                              : 28;
 constexpr int FEWEST_KEYS = 8;
-// Small tiles keep more multiprocessors busy, but their notices take more scratch.
+// Small tiles keep more multiprocessors busy, but their notices take more scratch. Only a sort that
+// keeps an order has that to spare, in the room that the outputs will take.
 constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 19;
 
 // What a tile says of one digit: a count, whether that includes all the earlier tiles, and the
@@ -52,8 +55,8 @@ __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job 
   __shared__ unsigned counts[sizeof(Bits)][TN_DIGITS];
   tn_await_previous();
   const tn_key_range range = job.survey->range;
-  if (range.bitmap_words) return;
   const int passes = passes_for(range);
+  if (range.bitmap_words || passes == 0) return;
   for (int64_t i = tn_thread_index(); i < job.notice_vectors; i += tn_thread_count())
     static_cast<int4 *>(job.notices)[i] = {-1, -1, -1, -1};
   // With an odd number of passes, the first writes over the order that it is to go on from.
@@ -323,7 +326,8 @@ tenon_status launch(tenon_call *call, sort_job job) {
 
 template <typename Bits>
 tenon_status dispatch(tenon_call *call, const sort_job &job) {
-  if (job.s.count <= MOST_FOR_SMALL_TILES) return launch<Bits, uint32_t, FEWEST_KEYS>(call, job);
+  if (job.orders[0] && job.s.count <= MOST_FOR_SMALL_TILES)
+    return launch<Bits, uint32_t, FEWEST_KEYS>(call, job);
   return job.s.count <= notice<uint32_t>::COUNT
              ? launch<Bits, uint32_t, MOST_KEYS<Bits>>(call, job)
              : launch<Bits, uint64_t, MOST_KEYS<Bits>>(call, job);

@@ -14,18 +14,22 @@ constexpr int FEWEST_ROUNDS = 4;
 // Up to here, large tiles would leave most multiprocessors idle.
 constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 20;
 
-// Each word is 0 until it is written.
-struct notice {
-  uint64_t runs;        // Times 4, plus OWN or TOTAL.
-  uint64_t last_start;  // Plus 2, so that 1 means none.
+// Each tile has a word in each. It is 0 until it is written.
+template <typename Word>
+struct notices {
+  Word *runs;         // Times 4, plus OWN or TOTAL.
+  Word *last_starts;  // Plus 2, so that 1 means none. Only counts need them.
 };
+
+// Small tiles are many for their items, but the numbers in their notices are small too.
+template <int ROUNDS>
+using notice_word = std::conditional_t<ROUNDS == FEWEST_ROUNDS, uint32_t, uint64_t>;
 
 constexpr uint64_t OWN = 1, TOTAL = 2;
 
 struct runs_job {
   tn_sequence s;
   const tn_survey *survey;
-  notice *notices;
   int64_t *total;
   void *values;
   int64_t *inverse, *counts;
@@ -42,21 +46,23 @@ struct tally {
 };
 
 // Each thread waits for a word of the tile that is its own index before `tile`.
-__device__ uint64_t await(const notice *notices, uint64_t notice::*member, int64_t tile,
-                          uint64_t before_first) {
+template <typename Word>
+__device__ uint64_t await(const Word *words, int64_t tile, uint64_t before_first) {
   tile -= threadIdx.x;
   if (tile < 0) return before_first;
-  const volatile uint64_t *address = &(notices[tile].*member);
+  const volatile Word *address = words + tile;
   uint64_t word;
   while ((word = *address) == 0) __nanosleep(100);
   return word;
 }
 
 // The whole block looks back at once, because hundreds of tiles are in flight.
-__device__ int64_t runs_before(const notice *notices, int64_t tile) {
+template <typename Word>
+__device__ int64_t runs_before(const Word *words, int64_t tile) {
   __shared__ uint64_t of_warp[WARPS];
+  if (tile > 0) __nanosleep(300);  // Looking at once holds up the writes that it looks for.
   for (int64_t runs = 0;; tile -= THREADS) {
-    const uint64_t word = await(notices, &notice::runs, tile - 1, TOTAL);
+    const uint64_t word = await(words, tile - 1, TOTAL);
     const unsigned totals = __ballot_sync(TN_ALL_LANES, word % 4 == TOTAL),
                    lane = threadIdx.x % TN_WARP;
     const uint64_t sum = tn_warp_sum(totals & ((1U << lane) - 1) ? 0 : word / 4);
@@ -71,9 +77,10 @@ __device__ int64_t runs_before(const notice *notices, int64_t tile) {
 }
 
 // For the first warp.
-__device__ int64_t last_start_before(const notice *notices, int64_t tile) {
+template <typename Word>
+__device__ int64_t last_start_before(const Word *words, int64_t tile) {
   for (;; tile -= TN_WARP) {
-    const uint64_t word = await(notices, &notice::last_start, tile - 1, 2);
+    const uint64_t word = await(words, tile - 1, 2);
     const unsigned found = __ballot_sync(TN_ALL_LANES, word > 1);
     if (found) return __shfl_sync(TN_ALL_LANES, word, __ffs(found) - 1) - 2;
   }
@@ -109,9 +116,9 @@ __device__ unsigned find_starts(const tn_key_format &format, Bits (&items)[ROUND
   return starts;
 }
 
-__global__ void __launch_bounds__(THREADS) clear(notice *notices, int64_t tiles) {
+__global__ void __launch_bounds__(THREADS) clear(uint32_t *words, int64_t count) {
   tn_await_previous();
-  for (int64_t i = tn_thread_index(); i < tiles; i += tn_thread_count()) notices[i] = {};
+  for (int64_t i = tn_thread_index(); i < count; i += tn_thread_count()) words[i] = 0;
 }
 
 struct placed_tile {
@@ -149,7 +156,8 @@ __device__ void write_indices(const runs_job &job, const placed_tile tile, unsig
 // A warp takes ROUNDS times 32 items in a row. With MARKS, they are bytes that say where runs
 // start.
 template <typename Bits, bool MARKS, int ROUNDS>
-__global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
+__global__ void __launch_bounds__(THREADS, 2)
+    write_runs(const runs_job job, const notices<notice_word<ROUNDS>> board) {
   __shared__ tally of_warp[WARPS];
   __shared__ int64_t earlier_start;
   constexpr int TILE = THREADS * ROUNDS;
@@ -185,18 +193,19 @@ __global__ void __launch_bounds__(THREADS, 2) write_runs(const runs_job job) {
   const tally of_other = lane < (warp == 0 ? WARPS : warp) ? of_warp[lane] : tally{};
   tally so_far = {__reduce_add_sync(TN_ALL_LANES, of_other.runs),
                   __reduce_max_sync(TN_ALL_LANES, of_other.last_start)};
-  volatile notice &own = job.notices[blockIdx.x];
+  volatile notice_word<ROUNDS> *const runs = board.runs, *const last_starts = board.last_starts;
   const bool is_last = blockIdx.x == gridDim.x - 1;
   if (threadIdx.x == 0) {
-    own.runs = uint64_t{4} * so_far.runs + OWN;
-    own.last_start = so_far.runs ? start + so_far.last_start + 2 : 1;
+    runs[blockIdx.x] = uint64_t{4} * so_far.runs + OWN;
+    if (job.counts) last_starts[blockIdx.x] = so_far.runs ? start + so_far.last_start + 2 : 1;
   }
-  const int64_t earlier_runs = runs_before(job.notices, blockIdx.x);
+  const int64_t earlier_runs = runs_before(board.runs, blockIdx.x);
   if (warp == 0) {
-    if (lane == 0) own.runs = 4 * (earlier_runs + so_far.runs) + TOTAL;
+    if (lane == 0) runs[blockIdx.x] = 4 * (earlier_runs + so_far.runs) + TOTAL;
     if (lane == 0 && is_last) *job.total = earlier_runs + so_far.runs;
-    const int64_t last_start =
-        job.counts && (so_far.runs || is_last) ? last_start_before(job.notices, blockIdx.x) : 0;
+    const int64_t last_start = job.counts && (so_far.runs || is_last)
+                                   ? last_start_before(board.last_starts, blockIdx.x)
+                                   : 0;
     if (lane == 0) earlier_start = last_start;
     so_far = {};
   }
@@ -241,31 +250,41 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
+// The total and the notices share one allocation.
+template <typename Bits, bool MARKS, int ROUNDS>
+tenon_status launch_tiles(tenon_call *call, runs_job *job, tn_survey *survey) {
+  using word = notice_word<ROUNDS>;
+  const int64_t tiles = tn_ceil_div(job->s.count, THREADS * ROUNDS),
+                bytes = (job->counts ? 2 : 1) * tiles * sizeof(word);
+  int64_t *memory;
+  TENON_TRY(tn_scratch_array(call, 1 + tn_ceil_div(bytes, sizeof *memory), &memory));
+  job->total = survey ? &survey->runs : memory;
+  word *words = reinterpret_cast<word *>(memory + 1);
+  if (tiles > 1) {
+    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS},
+                             reinterpret_cast<uint32_t *>(words),
+                             bytes / int64_t{sizeof(uint32_t)}));
+  }
+  return tn_launch_next(call, write_runs<Bits, MARKS, ROUNDS>, {tenon_grid_size(tiles, 1), THREADS},
+                        *job, notices<word>{words, words + tiles});
+}
+
 template <typename Bits, bool MARKS>
 tenon_status launch_runs(tenon_call *call, runs_job *job, tn_survey *survey) {
-  const bool few = job->s.count <= MOST_FOR_SMALL_TILES;
-  const int64_t tiles =
-      tn_ceil_div(job->s.count, THREADS * (few ? FEWEST_ROUNDS : MOST_ROUNDS<Bits>));
-  TENON_TRY(tn_scratch_array(call, tiles + 1, &job->notices));
-  job->total = survey ? &survey->runs : reinterpret_cast<int64_t *>(job->notices + tiles);
-  if (tiles > 1) {
-    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, job->notices,
-                             tiles));
-  }
-  return tn_launch_next(
-      call,
-      few ? write_runs<Bits, MARKS, FEWEST_ROUNDS> : write_runs<Bits, MARKS, MOST_ROUNDS<Bits>>,
-      {tenon_grid_size(tiles, 1), THREADS}, *job);
+  // Slices with counts have the least scratch to spare for notices.
+  return job->s.count <= MOST_FOR_SMALL_TILES / (MARKS && job->counts ? 2 : 1)
+             ? launch_tiles<Bits, MARKS, FEWEST_ROUNDS>(call, job, survey)
+             : launch_tiles<Bits, MARKS, MOST_ROUNDS<Bits>>(call, job, survey);
 }
 
 tenon_status launch_runs_of_slices(tenon_call *call, runs_job *job) {
   const int64_t count = job->s.count;
   TENON_TRY(tn_scratch_array(call, count, &job->firsts.low));
   if (count > UINT32_MAX) TENON_TRY(tn_scratch_array(call, count, &job->firsts.high));
-  tn_temporary<uint8_t> marks;
-  TENON_TRY(marks.allocate(call, count));
-  TENON_TRY(tn_mark_slices(call, job->s, marks.data()));
-  job->s.ordered = marks.data();
+  // The marks borrow the list's end. A run's entry covers none past its own, and those are read.
+  uint8_t *marks = reinterpret_cast<uint8_t *>(job->firsts.low + count) - count;
+  TENON_TRY(tn_mark_slices(call, job->s, marks));
+  job->s.ordered = marks;
   return launch_runs<uint8_t, true>(call, job, nullptr);
 }
 
@@ -276,15 +295,15 @@ tenon_status reserve(tenon_call *call, runs_job *job) {
   };
   if (options.return_inverse) TENON_TRY(output(TN_UNIQUE_INVERSE, &job->inverse));
   if (options.return_counts) TENON_TRY(output(TN_UNIQUE_COUNTS, &job->counts));
-  return job->s.width == 1 ? output(TN_UNIQUE_VALUES, &job->values) : TENON_OK;
+  return job->s.are_slices ? TENON_OK : output(TN_UNIQUE_VALUES, &job->values);
 }
 
 template <typename Bits>
 tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_runs *out) {
-  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, nullptr, {}};
+  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, {}};
   TENON_TRY(reserve(call, &job));
-  TENON_TRY((s.width == 1 ? launch_runs<Bits, false>(call, &job, survey)
-                          : launch_runs_of_slices(call, &job)));
+  TENON_TRY((s.are_slices ? launch_runs_of_slices(call, &job)
+                          : launch_runs<Bits, false>(call, &job, survey)));
   out->firsts = job.firsts;
   static_assert(offsetof(tn_survey, runs) == 0);
   return tenon_call_read(call, job.total, survey ? sizeof *survey : sizeof *job.total, &out->found);

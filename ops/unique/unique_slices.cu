@@ -10,6 +10,31 @@ constexpr int64_t LONGEST_TIE = 32, MOST_ELEMENTS_IN_A_TIE = 512;
 // Up to here, merging alone takes no more launches.
 constexpr int64_t MOST_TO_MERGE_AT_ONCE = 64;
 
+constexpr int QUARTER_BITS = 16;
+
+struct prefix {
+  uint64_t bits;
+  bool is_whole;
+};
+
+// The leading `wanted` bits.
+template <typename Bits>
+__device__ prefix prefix_of(const tn_sequence &s, const tn_key_range *ranges, int64_t item,
+                            int wanted) {
+  const tn_keys<Bits> format(s.format);
+  const Bits *columns = static_cast<const Bits *>(s.items) + item * s.width;
+  const int surveyed = tn_surveyed_columns(s);
+  uint64_t bits = 0;
+  int room = wanted;
+  for (int column = 0; column < surveyed && room >= 0; room -= ranges[column++].bits) {
+    const tn_key_range range = ranges[column];
+    if (range.bits == 0 || room == 0) continue;
+    const uint64_t value = (format.key(columns[column]) - range.low) >> range.shift;
+    bits |= room >= range.bits ? value << (room - range.bits) : value >> (range.bits - room);
+  }
+  return {bits, surveyed == s.width && room >= 0};
+}
+
 // What a key holds of its prefix. Neighbours whose digests differ have different prefixes.
 enum class part { HIGH, LOW, DIGEST };
 
@@ -18,20 +43,38 @@ template <typename Bits>
 __global__ void __launch_bounds__(TN_SLICE_THREADS)
     pack(const tn_sequence s, const tn_key_range *ranges, part wanted, tn_prefixes out) {
   tn_await_previous();
-  const tn_keys<Bits> format(s.format);
-  const int surveyed = tn_surveyed_columns(s);
   for (int64_t position = tn_thread_index(); position < s.count; position += tn_thread_count()) {
-    const Bits *columns = static_cast<const Bits *>(s.items) + s.item_at(position) * s.width;
-    uint64_t prefix = 0;
-    int room = wanted == part::HIGH ? 32 : 64;
-    for (int column = 0; column < surveyed && room >= 0; room -= ranges[column++].bits) {
-      const tn_key_range range = ranges[column];
-      if (range.bits == 0 || room == 0) continue;
-      const uint64_t value = (format.key(columns[column]) - range.low) >> range.shift;
-      prefix |= room >= range.bits ? value << (room - range.bits) : value >> (range.bits - room);
-    }
-    if (position == 0) *out.found = {surveyed == s.width && room >= 0, false};
-    out.keys[position] = prefix + (wanted == part::DIGEST ? (prefix >> 32) * 0x9E3779B1 : 0);
+    const auto [bits, is_whole] =
+        prefix_of<Bits>(s, ranges, s.item_at(position), wanted == part::HIGH ? 32 : 64);
+    if (position == 0) *out.found = {is_whole, false};
+    out.keys[position] = bits + (wanted == part::DIGEST ? (bits >> 32) * 0x9E3779B1 : 0);
+  }
+}
+
+struct quarter {
+  int end;  // Within the prefix, in bits from its most significant.
+  uint16_t *keys;
+  uint32_t *order;
+  tn_survey *survey;
+  tn_radix_counts *counts;
+};
+
+// Readies a radix sort. A quarter that the columns do not reach has no keys, and takes no pass.
+template <typename Bits>
+__global__ void __launch_bounds__(TN_SLICE_THREADS)
+    pack_quarter(const tn_sequence s, const tn_key_range *ranges, const quarter q) {
+  tn_await_previous();
+  int unused = q.end;
+  for (int column = 0; column < tn_surveyed_columns(s) && unused > 0; column++)
+    unused -= ranges[column].bits;
+  const auto shift = static_cast<int16_t>(min(max(unused, 0), QUARTER_BITS));
+  if (tn_thread_index() == 0)
+    *q.survey = {0, {0, shift, static_cast<int16_t>(QUARTER_BITS - shift), 0}};
+  if (blockIdx.x == 0) q.counts->clear(sizeof *q.keys);
+  for (int64_t position = tn_thread_index(); position < s.count; position += tn_thread_count()) {
+    if (!s.order) q.order[position] = static_cast<uint32_t>(position);
+    if (shift < QUARTER_BITS)
+      q.keys[position] = prefix_of<Bits>(s, ranges, s.item_at(position), q.end).bits;
   }
 }
 
@@ -101,18 +144,28 @@ tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
           TN_SLICE_THREADS};
 }
 
-tenon_status sort_keys(tenon_call *call, tn_sequence *keys, uint32_t *in_place, uint32_t *order) {
-  if (tn_suits_merging(*keys)) return tn_merge_sort(call, keys, in_place, order, nullptr);
+// Halves, with the radix sort's notices, would take more than 16 bytes of scratch for each slice.
+template <typename Bits>
+tenon_status sort_by_quarters(tenon_call *call, tn_sequence *s, const tn_key_range *ranges,
+                              uint16_t *room, uint32_t *order) {
   tn_temporary<tn_survey> survey;
   tn_temporary<tn_radix_counts> counts;
   TENON_TRY(survey.allocate(call, 1));
   TENON_TRY(counts.allocate(call, 1));
-  TENON_TRY(tn_survey_keys(call, *keys, {}, counts.data(), survey.data()));
-  return tn_radix_sort(call, keys, in_place, order, survey.data(), counts.data());
+  tn_sequence keys = {{sizeof *room, UINT16_MAX, 0, 0, false}, room, s->count, 1, nullptr, order};
+  for (int end = 64; end > 0; end -= QUARTER_BITS) {
+    TENON_TRY(
+        tn_launch_next(call, pack_quarter<Bits>,
+                       {tn_resident_blocks(call, s->count, TN_SLICE_THREADS, 32), TN_SLICE_THREADS},
+                       *s, ranges, quarter{end, room, order, survey.data(), counts.data()}));
+    TENON_TRY(tn_radix_sort(call, &keys, room, order, survey.data(), counts.data()));
+    s->order = order;
+  }
+  return TENON_OK;
 }
 
-// Sorts by the low half and then by the high, which needs less scratch than whole prefixes would. A
-// few slices need only the high half. Leaves keys that tell which neighbours tie.
+// Sorts by one part after another from the lowest, which needs less scratch than whole prefixes
+// would. A few slices need only the high half. Leaves keys that tell which neighbours tie.
 template <typename Bits>
 tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes packed,
                               uint32_t *order) {
@@ -132,10 +185,15 @@ tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes pack
     s->order = order;
     return write_keys(part::HIGH);
   }
-  for (const part half : {part::LOW, part::HIGH}) {
-    TENON_TRY(write_keys(half));
-    TENON_TRY(sort_keys(call, &keys, packed.keys, order));
-    s->order = order;
+  if (tn_suits_merging(keys)) {
+    for (const part half : {part::LOW, part::HIGH}) {
+      TENON_TRY(write_keys(half));
+      TENON_TRY(tn_merge_sort(call, &keys, packed.keys, order, nullptr));
+      s->order = order;
+    }
+  } else {
+    TENON_TRY(sort_by_quarters<Bits>(call, s, ranges.data(),
+                                     reinterpret_cast<uint16_t *>(packed.keys), order));
   }
   return write_keys(part::DIGEST);
 }

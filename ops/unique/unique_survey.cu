@@ -79,10 +79,7 @@ __global__ void __launch_bounds__(THREADS)
   for (int64_t i = tn_thread_index(); i < range.bitmap_words; i += tn_thread_count())
     bitmap.words[i] = {};
   if (tn_thread_index() == 0) *survey = {0, range};
-  if (blockIdx.x > 0 || !counts) return;
-  for (int i = threadIdx.x; i < TN_MOST_PASSES * TN_DIGITS; i += THREADS)
-    counts->histograms[i / TN_DIGITS][i % TN_DIGITS] = 0;
-  if (threadIdx.x == 0) counts->tickets = counts->finished_tiles = 0;
+  if (blockIdx.x == 0 && counts) counts->clear(static_cast<int>(format.size));
 }
 
 // The threads lie in rows of `columns`. Each of the first row gets its column's result.
@@ -151,8 +148,7 @@ template <typename Bits>
 tenon_status survey_keys(tenon_call *call, const tn_sequence &s, tn_bitmap bitmap,
                          tn_radix_counts *counts, tn_survey *out) {
   const int64_t saves_a_pass = INT64_C(1) << (8 * sizeof(Bits) - TN_DIGIT_BITS);
-  const uint64_t widest_of_use =
-      bitmap.words ? tn_max(32 * bitmap.capacity, saves_a_pass) : UINT64_MAX;
+  const uint64_t widest_of_use = tn_max(32 * bitmap.capacity, saves_a_pass);
   const unsigned blocks =
       tn_resident_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
   tn_temporary<extent> of_block;

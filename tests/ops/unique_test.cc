@@ -163,6 +163,18 @@ TEST_P(Unique, TiesOfEveryLengthAmongSlices) {
   }
 }
 
+TEST_P(Unique, SlicesOfOneElement) {
+  for (const int64_t count : {2, 65, 9000}) {
+    Check(Integers(TENON_BOOL, {count}, 0, 1), 0);
+    Check(Spanning(52, count), 0);
+    for (const tenon_dtype dtype : kFloatTypes) {
+      Array x = Normal(dtype, {1, count});
+      for (int64_t i = 0; i < count; i += 10) x[i] = i % 3 ? NAN : -0.0;
+      Check(x, 1);
+    }
+  }
+}
+
 TEST_P(Unique, SlicesThatFitTheirPrefix) {
   for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
     Check(Integers(I64, {8200, 2}, 0, (int64_t{1} << bits) - 1), 0);
@@ -270,7 +282,7 @@ using UniqueOfMany = Unique;
 
 TEST_P(UniqueOfMany, TheLongestMergeAndTheShortestRadixSort) {
   for (const tenon_dtype dtype : kFloatTypes) {
-    const int64_t longest = static_cast<int64_t>(tenon_dtype_size(dtype)) << 15;
+    const int64_t longest = dtype == TENON_FLOAT64 ? 1 << 18 : 1 << 17;
     for (const int64_t count : {longest, longest + 1}) {
       Array x = Normal(dtype, {count});
       for (int64_t i = 0; i < count; i += 1000) x[i] = i % 3 ? NAN : -0.0;
@@ -287,7 +299,7 @@ TEST_P(UniqueOfMany, ElementsInEveryNumberOfRadixPasses) {
   }
 }
 
-// For both halves of the prefix.
+// For each quarter of the prefix.
 TEST_P(UniqueOfMany, SlicesInEveryNumberOfRadixPasses) {
   for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})
     Check(Integers(I64, {(1 << 17) + 1, 2}, 0, (int64_t{1} << bits) - 1), 0);
