@@ -82,8 +82,18 @@ def main() -> None:
         f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
     )
     slower = [row for row in rows if report.speed_up(row) < SLOWEST_ALLOWED]
+    # sgemm's split operands are the price of its speed, and a budget can forbid them.
+    hungrier = [
+        row
+        for row in rows
+        if row["scratch_bytes"] > row["peer_scratch_bytes"] and not row["work"].startswith("sgemm")
+    ]
     overview = f"{setup}\n\n{report.summary(rows)}"
-    for title, listed in (("Slower than a peer", slower), ("Cliffs", fallen)):
+    for title, listed in (
+        ("Slower than a peer", slower),
+        ("More scratch than PyTorch", hungrier),
+        ("Cliffs", fallen),
+    ):
         overview += f"\n{title}:\n\n{report.table(listed)}" if listed else ""
     stem = arguments.out / name
     stem.with_suffix(".md").write_text(f"{overview}\n{report.table(rows)}")
