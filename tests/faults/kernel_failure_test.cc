@@ -60,6 +60,7 @@ std::vector<Case> Cases() {
       {"batch_norm", {{{16, 4096}}}, {{"training", true}}},
       {"batch_norm_backward", {tall, tall, channel, channel, channel}},
       {"batch_norm_backward", {taller, taller, channel, channel, channel}},
+      {"batch_norm", {{{90000, 3, 5}}}, {{"training", true}}},
       {"unfold", {image}, {{"kernel", 3}}},
       {"unfold", {patches}, {{"kernel", 16}, {"stride", 16}}},
       {"unfold", {signal}, {{"kernel", 1, 400}, {"stride", 1, 160}}},
