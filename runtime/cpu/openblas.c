@@ -93,10 +93,14 @@ static int64_t longest_piece(const tenon_gemm_operand *first, bool first_steps_r
 
 static int at_most(int64_t value, int64_t limit) { return (int)(value < limit ? value : limit); }
 
+// OpenBLAS cuts k about so for large products. For small ones, with AVX-512, it would add up all of
+// k in one run, and the error would grow with it.
+enum { LONGEST_SUM = 384 };
+
 static void multiply_matrix(const tenon_gemm *g) {
   const int64_t m_piece = longest_piece(&g->a, true, &g->c, true);
   const int64_t n_piece = longest_piece(&g->b, false, &g->c, false);
-  const int64_t k_piece = longest_piece(&g->a, false, &g->b, true);
+  const int64_t k_piece = at_most(longest_piece(&g->a, false, &g->b, true), LONGEST_SUM);
   for (int64_t i = 0; i < g->m; i += m_piece) {
     for (int64_t j = 0; j < g->n; j += n_piece) {
       for (int64_t p = 0; p == 0 || p < g->k; p += k_piece) {
