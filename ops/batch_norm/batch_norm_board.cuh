@@ -85,18 +85,30 @@ class tn_roll_call {
     bool is_last, stands_in;  // For the blocks that left their borrowed rows unwritten.
   };
 
-  __device__ explicit tn_roll_call(const tn_norm &norm) {
-    auto *statistics = static_cast<statistic *>(BACKWARD ? norm.grad_weight : norm.mean);
-    high_word_ = reinterpret_cast<unsigned *>(statistics + blockIdx.x * TN_STRIP + 1) - 1;
+  __device__ explicit tn_roll_call(const tn_norm &norm)
+      : statistics_(static_cast<statistic *>(BACKWARD ? norm.grad_bias : norm.mean)),
+        high_word_(reinterpret_cast<unsigned *>(statistics_ + blockIdx.x * TN_STRIP + 1) - 1) {}
+
+  __device__ static tn_norm without_its_statistic(tn_norm norm) {
+    (BACKWARD ? norm.grad_bias : norm.mean) = nullptr;
+    return norm;
   }
 
   __device__ void open() const { *high_word_ = OPEN; }
 
-  // Once for each block, when it has done with the notices.
-  __device__ duties answer() const {
-    const unsigned before = atomicAdd(high_word_, 1);
-    const bool is_last = !is_open(before + 1);
-    return {is_last, is_last && (before & SOME_LEFT)};
+  // For the last block to answer.
+  __device__ void close(int channel, const tn_norm_sums &sums,
+                        const tn_norm_line<statistic> &line) const {
+    statistics_[channel] = BACKWARD ? static_cast<statistic>(sums.grad) : line.center;
+  }
+
+  // Once for each block, when it has done with the notices. Returns the block's place, which unlike
+  // atomicAdd's result is not waited for until it is used.
+  __device__ unsigned answer() const { return atomicInc(high_word_, UINT32_MAX); }
+
+  __device__ static duties duties_at(unsigned place) {
+    const bool is_last = !is_open(place + 1);
+    return {is_last, is_last && (place & SOME_LEFT)};
   }
 
   // Returns false at the deadline, having left this block's borrowed rows to the last to answer.
@@ -112,6 +124,7 @@ class tn_roll_call {
  private:
   __device__ static bool is_open(unsigned word) { return (word & ~SOME_LEFT) - OPEN < gridDim.y; }
 
+  statistic *statistics_;
   unsigned *high_word_;
 };
 

@@ -189,6 +189,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   const int own_channel = blockIdx.x * TN_STRIP + threadIdx.x % TN_WARP,
             channel = min(own_channel, static_cast<int>(norm.plan.channels) - 1);
   const bool finishes = threadIdx.x < TN_STRIP && own_channel == channel;
+  const bool answers = threadIdx.x == THREADS - 1, listens = threadIdx.x == 2 * TN_WARP;
   const tn_notices<T, WIDTH, BACKWARD> notices(norm, channel);
   int64_t deadline = 0;
   double pivot;
@@ -205,25 +206,25 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x == 0) wanted = NONE;
     if (!deadline) deadline = 2 * clock64() - began + LEAST_PATIENCE;
     __syncthreads();
+    if (answers) __threadfence();  // No notice may land after the roll call, on top of the output.
     const unsigned missing = gather(notices, deadline, &total);
     if (missing != NONE) atomicMin(&wanted, missing);
     if (!__syncthreads_or(missing != NONE)) break;
   }
 
-  // While the first warp finishes, the second answers the roll call, and the third waits for it.
+  // The roll call goes on while the first warp finishes.
   const tn_roll_call<T, BACKWARD> roll(norm);
   const int borrowed_rows = gridDim.y * notices.ROWS_OF_A_SPLIT;
+  const unsigned place = answers ? roll.answer() : 0;
   total = sum_across_warps(total);
-  if (finishes)
-    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total, false);
-  if (threadIdx.x == TN_WARP) {
-    __threadfence();
-    duties = roll.answer();
+  if (finishes) {
+    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(roll.without_its_statistic(norm), channel,
+                                                          pivot, total, blockIdx.y == 0);
   }
-  const bool has_left = __syncthreads_or(threadIdx.x == 2 * TN_WARP &&
-                                         blockIdx.y * rows::ROWS_PER_STEP < borrowed_rows &&
-                                         !roll.await_all(deadline));
-  if (finishes && duties.is_last) tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, total);
+  if (answers) duties = roll.duties_at(place);
+  const bool has_left = __syncthreads_or(
+      listens && blockIdx.y * rows::ROWS_PER_STEP < borrowed_rows && !roll.await_all(deadline));
+  if (finishes && duties.is_last) roll.close(channel, total, lines[threadIdx.x]);
   rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, has_left, lines);
   for (split = 0; duties.stands_in && split * rows::ROWS_PER_STEP < borrowed_rows; split++)
     rows(norm, {1, job.steps > 1 ? INT32_MAX : job.rows_in_last_step}, split)

@@ -114,8 +114,12 @@ TEST_P(Large, KernelsThatCooperateFinishBesideOneThatNeverEnds) {
       const std::vector<Tensor> forward = Apply("batch_norm", {x}, {{"training", true}});
       const std::vector<Tensor> backward =
           Apply("batch_norm_backward", {grad, x, {}, forward[1], forward[2]});
-      return std::vector<Array>{Download(forward[0]), Download(forward[1]), Download(backward[0]),
-                                Download(backward[1]), Download(Apply("unique", {x})[0])};
+      std::vector<Array> results = {Download(Apply("unique", {x})[0])};
+      for (int i = 0; i < 3; i++) {
+        results.push_back(Download(forward[i]));
+        results.push_back(Download(backward[i]));
+      }
+      return results;
     };
     const std::vector<Array> alone = run();
     for (const int spared : {3, info.multiprocessors / 2}) {
