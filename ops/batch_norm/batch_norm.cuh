@@ -11,7 +11,8 @@
 bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
 // The same with a block, or a cluster of them, for each strip of channels.
-bool tn_norm_suits_strips(const tenon_call *call, const tn_norm &norm);
+enum class tn_fit { POOR, FAIR, GOOD };
+tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm);
 // The same with a block for each multiprocessor.
 bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm);

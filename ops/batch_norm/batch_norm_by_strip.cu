@@ -4,6 +4,8 @@
 // launch bounds small tensors, and one read and one write the others.
 #include <cooperative_groups.h>
 
+#include <algorithm>
+
 #include "ops/batch_norm/batch_norm.cuh"
 
 namespace {
@@ -194,17 +196,21 @@ tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
 
 }  // namespace
 
-// A narrow strip fetches whole sectors for a few bytes, so it suits only a small tensor.
-bool tn_norm_suits_strips(const tenon_call *call, const tn_norm &norm) {
+// A narrow strip fetches whole sectors for a few bytes, so it suits only a small tensor. A good fit
+// is faster than blocks that meet through memory.
+tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm) {
   constexpr int64_t MOST_IN_ONE_OR_TWO_COLUMNS = 5 << 16, FEWEST_COLUMNS_FOR_LONG_WALKS = 8;
-  constexpr int64_t SHORT_WALK = 10, LONG_WALK = 32;  // A thread's rows.
+  constexpr int64_t SHORT_WALK = 10, LONGEST_GOOD_WALK = 20, LONG_WALK = 32;  // A thread's rows.
   const tn_norm_plan &plan = norm.plan;
-  if (plan.inner >= TN_WARP) return false;
+  if (plan.inner >= TN_WARP) return tn_fit::POOR;
   const auto [columns, rows, parts, is_spread] = arrange(*call->device, plan);
-  const int64_t row_length = plan.channels * plan.inner, at_once = rows * parts;
   const bool walks_far = is_spread && columns >= FEWEST_COLUMNS_FOR_LONG_WALKS;
-  return plan.outer <= at_once * (walks_far ? LONG_WALK : SHORT_WALK) &&
-         (columns > 2 || plan.outer * row_length <= MOST_IN_ONE_OR_TWO_COLUMNS);
+  const int64_t walk = tn_ceil_div(plan.outer, rows * parts);
+  if (walk > (walks_far ? LONG_WALK : SHORT_WALK)) return tn_fit::POOR;
+  if (columns <= 2 && plan.outer * plan.channels * plan.inner > MOST_IN_ONE_OR_TWO_COLUMNS)
+    return tn_fit::POOR;
+  return walk <= std::clamp<int64_t>(columns, MOST_HELD, LONGEST_GOOD_WALK) ? tn_fit::GOOD
+                                                                            : tn_fit::FAIR;
 }
 
 tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm) {

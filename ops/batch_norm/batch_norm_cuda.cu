@@ -31,8 +31,9 @@ tenon_status tn_batch_norm_cuda(tenon_call *call) {
   const tn_norm norm = tn_norm_of_call(call);
   if (!norm.plan.training && !norm.plan.backward) return tn_norm_apply(call, norm, {});
   if (suits_channels(call, norm)) return tn_norm_by_channel(call, norm);
-  if (suits_residence(call, norm)) return tn_norm_resident(call, norm);
-  if (tn_norm_suits_strips(call, norm)) return tn_norm_by_strip(call, norm);
+  const tn_fit strips = tn_norm_fit_of_strips(call, norm);
+  if (strips != tn_fit::GOOD && suits_residence(call, norm)) return tn_norm_resident(call, norm);
+  if (strips != tn_fit::POOR) return tn_norm_by_strip(call, norm);
   tn_norm_lines lines;
   TENON_TRY(tn_norm_place_lines(call, norm, &lines));
   TENON_TRY(tn_norm_sum(call, norm, lines));

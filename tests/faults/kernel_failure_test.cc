@@ -56,7 +56,7 @@ std::vector<Case> Cases() {
       {"batch_norm", {image, channel, channel, channel, channel}},
       {"batch_norm", {image, channel, channel, channel, channel}, {{"training", true}}},
       {"batch_norm", {wide}, {{"training", true}}},
-      {"batch_norm", {square}, {{"training", true}}},
+      {"batch_norm", {{{2048, 1024}}}, {{"training", true}}},
       {"batch_norm", {{{16, 4096}}}, {{"training", true}}},
       {"batch_norm_backward", {tall, tall, channel, channel, channel}},
       {"batch_norm_backward", {taller, taller, channel, channel, channel}},

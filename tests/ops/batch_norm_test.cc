@@ -165,13 +165,14 @@ TEST_P(BatchNorm, StripsLongerThanTheirThreadsHold) {
 
 TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
   for (const tenon_dtype dtype : kFloatTypes) {
-    CheckOnce(dtype, {9901, 40});
-    CheckOnce(dtype, {11999, tenon_dtype_size(dtype) == 2 ? 34 : 33});
+    CheckOnce(dtype, {16401, 40});
+    CheckOnce(dtype, {16399, tenon_dtype_size(dtype) == 2 ? 34 : 33});
   }
+  CheckOnce(TENON_FLOAT16, {16401, 24});  // A single step.
 }
 
 TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
-  for (const Shape &shape : {Shape{861, 2152}, {861, 2146}, {861, 2145}, {515, 2145}}) {
+  for (const Shape &shape : {Shape{861, 2152}, {861, 2146}, {861, 2145}, {645, 2145}}) {
     const Array x = Normal(TENON_FLOAT64, shape, 1, 2), grad = Normal(TENON_FLOAT64, shape);
     const Array ones(TENON_FLOAT64, {shape[1]}, 1), zeros(TENON_FLOAT64, {shape[1]});
     const Reference reference(x);
@@ -217,8 +218,8 @@ TEST_P(BatchNorm, LoneSampleWithLongPlanes) {
 TEST_P(BatchNorm, LongColumnsInEveryLayout) {
   Check(F32, {20001, 3, 13});
   Check(TENON_FLOAT16, {20001, 3, 5});
-  Check(F32, {9901, 40});
-  Check(TENON_FLOAT16, {11999, 34});
+  Check(F32, {16401, 28});
+  Check(TENON_FLOAT16, {16399, 26});
   Check(F32, {110001, 3});
   Check(TENON_FLOAT16, {30000, 12});
 }
@@ -257,7 +258,7 @@ TEST_P(BatchNorm, UpdatesRunningStatisticsInAnyLayout) {
 }
 
 TEST_P(BatchNorm, EveryMethodUpdatesRunningStatisticsOnceAndWorksInPlace) {
-  for (const Shape &shape : {Shape{12301, 32},
+  for (const Shape &shape : {Shape{16401, 32},
                              {20, 2100},
                              {9000, 3},
                              {110001, 3},

@@ -49,7 +49,7 @@ TEST_P(WastedWork, SuppliedOutputsNeedNoAllocation) {
 // A shape for each of the GPU's methods, and each place where it keeps sums and coefficients.
 TEST_P(WastedWork, BatchNormAllocatesOnlyItsOutputs) {
   for (const Shape &shape : {Shape{2, 4, 8},
-                             {12301, 32},
+                             {16401, 32},
                              {9000, 3},
                              {50001, 3, 5},
                              {20000, 3, 13},
