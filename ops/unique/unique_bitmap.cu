@@ -167,6 +167,7 @@ tenon_launch_shape over_keys(const tenon_call *call, const tn_sequence &s) {
           THREADS};
 }
 
+// Two words for each thread halve the tiles, whose counts are scratch.
 tenon_launch_shape over_words(tn_bitmap bitmap) {
   return {static_cast<unsigned>(tn_min(tn_ceil_div(bitmap.capacity, 2 * THREADS), MOST_TILES)),
           THREADS};
