@@ -200,7 +200,7 @@ tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
 // is faster than blocks that meet through memory.
 tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm) {
   constexpr int64_t MOST_IN_ONE_OR_TWO_COLUMNS = 5 << 16, FEWEST_COLUMNS_FOR_LONG_WALKS = 8;
-  constexpr int64_t SHORT_WALK = 10, LONGEST_GOOD_WALK = 20, LONG_WALK = 32;  // A thread's rows.
+  constexpr int64_t SHORT_WALK = 10, LONGEST_GOOD_WALK = 16, LONG_WALK = 32;  // A thread's rows.
   const tn_norm_plan &plan = norm.plan;
   if (plan.inner >= TN_WARP) return tn_fit::POOR;
   const auto [columns, rows, parts, is_spread] = arrange(*call->device, plan);
@@ -209,8 +209,9 @@ tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm) {
   if (walk > (walks_far ? LONG_WALK : SHORT_WALK)) return tn_fit::POOR;
   if (columns <= 2 && plan.outer * plan.channels * plan.inner > MOST_IN_ONE_OR_TWO_COLUMNS)
     return tn_fit::POOR;
-  return walk <= std::clamp<int64_t>(columns, MOST_HELD, LONGEST_GOOD_WALK) ? tn_fit::GOOD
-                                                                            : tn_fit::FAIR;
+  const int64_t good_walk =
+      plan.backward ? MOST_HELD : std::clamp<int64_t>(columns, MOST_HELD, LONGEST_GOOD_WALK);
+  return walk <= good_walk ? tn_fit::GOOD : tn_fit::FAIR;
 }
 
 tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm) {

@@ -13,7 +13,7 @@
 namespace {
 
 constexpr int THREADS = 512, WARPS = THREADS / TN_WARP;
-constexpr int RING_BYTES = 208 << 10;
+constexpr int RING_BYTES = 208 << 10, NARROWEST_COPY = 4;
 constexpr int64_t MOST_SPLITS = 256;
 constexpr int64_t LEAST_PATIENCE = 30000;  // Clock cycles.
 constexpr unsigned NONE = UINT32_MAX;
@@ -22,6 +22,24 @@ struct resident_job {
   int steps;
   int rows_in_last_step;  // Of all the splits together.
 };
+
+template <typename Vector>
+__device__ void copy_async(Vector *to, const void *from, uint64_t cache_policy) {
+  // Before CUDA 13.4, ptxas makes an illegal instruction of a copy with a policy if it can see the
+  // address as a sum. It cannot see through blockIdx.z, which is zero.
+  const unsigned address = static_cast<unsigned>(__cvta_generic_to_shared(to)) ^ blockIdx.z;
+  if constexpr (sizeof(Vector) == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;"
+                 :
+                 : "r"(address), "l"(from), "l"(cache_policy)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::cache_hint.L2::128B [%0], [%1], %2, %3;"
+                 :
+                 : "r"(address), "l"(from), "n"(sizeof(Vector)), "l"(cache_policy)
+                 : "memory");
+  }
+}
 
 // One split's rows. At each step every thread fetches a vector of each operand.
 template <typename T, int WIDTH, bool BACKWARD>
@@ -75,12 +93,18 @@ class split_rows {
     return has_channel ? sums : tn_norm_sums{};
   }
 
+  // Where `normalize` looks for this lane's line. In the channels' order, the lines that a warp
+  // reads together would share a bank.
+  __device__ static int place_of_line() {
+    return threadIdx.x % WIDTH * ACROSS + threadIdx.x % TN_STRIP / WIDTH;
+  }
+
   // From the end, since the last `held` steps are in the ring, and those before them in the cache.
   __device__ void normalize(int held, int first_step,
                             const tn_norm_line<tn_sum_t<T>> *of_strip) const {
     tn_norm_line<tn_sum_t<T>> lines[WIDTH];
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) lines[i] = of_strip[threadIdx.x % ACROSS * WIDTH + i];
+    for (int i = 0; i < WIDTH; i++) lines[i] = of_strip[i * ACROSS + threadIdx.x % ACROSS];
 #pragma unroll 1
     for (int step = steps_ - 1 + (held ? 0 : AHEAD); step >= first_step; step--) {
       fetch(step - AHEAD < steps_ - held ? step - AHEAD : -1, true);
@@ -105,15 +129,7 @@ class split_rows {
       if (step >= static_cast<unsigned>(own_steps_)) break;
       vector *to = &slot_of(step)[i][threadIdx.x];
       const T *from = static_cast<const T *>(i ? norm_.grad_y : norm_.x) + first_ + step * stride_;
-      if constexpr (sizeof(vector) < 16) {
-        __pipeline_memcpy_async(to, from, sizeof(vector));
-      } else {
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;"
-                     :
-                     : "r"(static_cast<unsigned>(__cvta_generic_to_shared(to))), "l"(from),
-                       "l"(is_last_read ? for_last_read_ : for_first_read_)
-                     : "memory");
-      }
+      copy_async(to, from, is_last_read ? for_last_read_ : for_first_read_);
     }
     __pipeline_commit();
   }
@@ -147,24 +163,29 @@ __device__ unsigned bid_for(unsigned split) {
 template <typename Notices>
 __device__ unsigned gather(const Notices &notices, int64_t deadline, tn_norm_sums *total) {
   constexpr int IN_FLIGHT = 5;
-  for (;;) {
-    unsigned missing = NONE;
-    *total = {};
-    for (unsigned first = threadIdx.x / TN_WARP; first < gridDim.y; first += IN_FLIGHT * WARPS) {
-      typename Notices::notice seen[IN_FLIGHT] = {};
+  *total = {};
+  for (unsigned first = threadIdx.x / TN_WARP; first < gridDim.y; first += IN_FLIGHT * WARPS) {
+    typename Notices::notice seen[IN_FLIGHT] = {};
+    bool has_come[IN_FLIGHT] = {};
+    for (;;) {
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) {
-        if (first + i * WARPS < gridDim.y) seen[i] = notices.read(first + i * WARPS);
+        const unsigned split = first + i * WARPS;
+        if (split < gridDim.y && !has_come[i]) seen[i] = notices.read(split);
       }
+      unsigned missing = NONE;
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) {
-        if (!seen[i].has_come()) missing = min(missing, bid_for(first + i * WARPS));
-        *total += seen[i].sums();
+        has_come[i] = seen[i].has_come();
+        if (!has_come[i]) missing = min(missing, bid_for(first + i * WARPS));
       }
+      if (missing == NONE) break;
+      if (clock64() > deadline) return missing;
     }
-    if (missing == NONE || clock64() > deadline) return missing;
-    __nanosleep(100);
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++) *total += seen[i].sums();
   }
+  return NONE;
 }
 
 // Both grids are strips by splits.
@@ -197,9 +218,9 @@ __global__ void __launch_bounds__(THREADS, 1)
   unsigned split = blockIdx.y;
   for (;; split = wanted % MOST_SPLITS) {
     const rows own(norm, job, split);
+    pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);  // Or it would queue behind the rows.
     own.start();
     if (finishes) tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
-    pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
     const tn_norm_sums sums = sum_across_warps(own.sum(pivot));
     tn_await_previous();
     if (finishes) notices.publish(split, sums);
@@ -217,23 +238,19 @@ __global__ void __launch_bounds__(THREADS, 1)
   const int borrowed_rows = gridDim.y * notices.ROWS_OF_A_SPLIT;
   const unsigned place = answers ? roll.answer() : 0;
   total = sum_across_warps(total);
+  auto &line = lines[rows::place_of_line()];
   if (finishes) {
-    lines[threadIdx.x] = tn_norm_finish_line<T, BACKWARD>(roll.without_its_statistic(norm), channel,
-                                                          pivot, total, blockIdx.y == 0);
+    line = tn_norm_finish_line<T, BACKWARD>(roll.without_its_statistic(norm), channel, pivot, total,
+                                            blockIdx.y == 0);
   }
   if (answers) duties = roll.duties_at(place);
   const bool has_left = __syncthreads_or(
       listens && blockIdx.y * rows::ROWS_PER_STEP < borrowed_rows && !roll.await_all(deadline));
-  if (finishes && duties.is_last) roll.close(channel, total, lines[threadIdx.x]);
+  if (finishes && duties.is_last) roll.close(channel, total, line);
   rows(norm, job, blockIdx.y).normalize(split == blockIdx.y ? rows::SLOTS : 0, has_left, lines);
   for (split = 0; duties.stands_in && split * rows::ROWS_PER_STEP < borrowed_rows; split++)
     rows(norm, {1, job.steps > 1 ? INT32_MAX : job.rows_in_last_step}, split)
         .normalize(0, 0, lines);
-}
-
-bool has_vectors(const tn_norm &norm) {
-  return norm.plan.channels * tenon_dtype_size(norm.plan.dtype) % 16 == 0 &&
-         tn_norm_is_aligned(norm);
 }
 
 int64_t most_splits(const tenon_call *call, int64_t strips) {
@@ -242,14 +259,14 @@ int64_t most_splits(const tenon_call *call, int64_t strips) {
 
 // Past this, the ring saves less than it costs to move the data in strips. That costs more where
 // they cut through sectors, or in 16-bit types leave lanes idle.
-int64_t most_bytes_for_a_block(const tn_norm_plan &plan) {
-  const bool cuts_cleanly = plan.channels % (tenon_dtype_size(plan.dtype) == 2 ? TN_STRIP : 8) == 0;
-  return 5 * RING_BYTES / (cuts_cleanly ? 2 : 4);
+int64_t most_rows_for_a_block(const tn_norm_plan &plan) {
+  const int64_t size = tenon_dtype_size(plan.dtype), ringful = RING_BYTES / (TN_STRIP * size);
+  const bool cuts_cleanly = plan.channels % (size == 2 ? TN_STRIP : 8) == 0;
+  return cuts_cleanly ? 5 * ringful / (plan.backward ? 4 : 2) : ringful;
 }
 
-template <typename T, int WIDEST, bool BACKWARD>
+template <typename T, int WIDTH, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
-  constexpr int WIDTH = WIDEST == 1 && sizeof(T) == 2 ? 2 : WIDEST;  // No copy is under 4 bytes.
   using rows = split_rows<T, WIDTH, BACKWARD>;
   static_assert(2 * tn_notices<T, WIDTH, BACKWARD>::ROWS_OF_A_SPLIT <= rows::ROWS_PER_STEP,
                 "The first step holds the notices, even if its last split has one row.");
@@ -269,9 +286,14 @@ tenon_status launch(tenon_call *call, const tn_norm &norm) {
       norm, job);
 }
 
-template <typename T>
+// Takes the widest copy that divides a row.
+template <typename T, int BYTES = 16>
 tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
-  return TN_DISPATCH_NORM(launch, has_vectors(norm), call, norm);
+  constexpr int WIDTH = BYTES / sizeof(T);
+  if constexpr (BYTES > NARROWEST_COPY && WIDTH > 1) {
+    if (norm.plan.channels % WIDTH != 0) return dispatch<T, BYTES / 2>(call, norm);
+  }
+  return (norm.plan.backward ? launch<T, WIDTH, true> : launch<T, WIDTH, false>)(call, norm);
 }
 
 }  // namespace
@@ -283,12 +305,10 @@ bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm) {
                 splits = most_splits(call, tn_ceil_div(plan.channels, TN_STRIP));
   const int generation = call->device->compute_capability / 10;
   const bool has_room_for_the_ring = generation == 9 || generation == 10;
-  const bool has_words = plan.channels * size % 4 == 0 && tn_norm_is_aligned(norm);
+  const bool has_words = plan.channels * size % NARROWEST_COPY == 0 && tn_norm_is_aligned(norm);
   return has_room_for_the_ring && plan.inner == 1 &&
          plan.outer * size >= int64_t{sizeof(tn_norm_sums)} && has_words &&
-         !tn_norm_is_in_place(norm) &&
-         plan.outer <=
-             splits * most_bytes_for_a_block(plan) / (TN_STRIP * size * (plan.backward ? 2 : 1));
+         !tn_norm_is_in_place(norm) && plan.outer <= splits * most_rows_for_a_block(plan);
 }
 
 tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm) {

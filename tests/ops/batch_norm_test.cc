@@ -171,8 +171,14 @@ TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
   CheckOnce(TENON_FLOAT16, {16401, 24});  // A single step.
 }
 
+TEST_P(BatchNorm, ChannelsLastInRowsOfHalfVectors) {
+  CheckOnce(F32, {16401, 34});
+  CheckOnce(TENON_FLOAT16, {16399, 36});
+  CheckOnce(TENON_BFLOAT16, {16401, 36});
+}
+
 TEST_P(BatchNorm, ChannelsLastThatOverflowsSharedMemory) {
-  for (const Shape &shape : {Shape{861, 2152}, {861, 2146}, {861, 2145}, {645, 2145}}) {
+  for (const Shape &shape : {Shape{861, 2152}, {645, 2146}, {645, 2145}}) {
     const Array x = Normal(TENON_FLOAT64, shape, 1, 2), grad = Normal(TENON_FLOAT64, shape);
     const Array ones(TENON_FLOAT64, {shape[1]}, 1), zeros(TENON_FLOAT64, {shape[1]});
     const Reference reference(x);

@@ -106,7 +106,8 @@ TEST_P(Large, KernelsThatCooperateFinishBesideOneThatNeverEnds) {
   auto info = Sized<tenon_device_info>();
   ASSERT_OK(tenon_runtime_device_info(runtime(), device(), &info));
   // Batch norm's blocks exchange their sums in words of each size.
-  for (const auto &[dtype, channels] : {std::pair{F32, 64}, {F32, 33}, {F16, 64}, {F16, 34}}) {
+  for (const auto &[dtype, channels] :
+       {std::pair{F32, 64}, {F32, 34}, {F32, 33}, {F16, 64}, {F16, 36}, {F16, 34}}) {
     SCOPED_TRACE(tenon_dtype_name(dtype) + std::to_string(channels));
     const Shape shape = {30000, channels};
     const Tensor x = Upload(Normal(dtype, shape)), grad = Upload(Normal(dtype, shape));
