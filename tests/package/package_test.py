@@ -96,6 +96,17 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
     assert {"jemalloc", "jansson", "dlpack"} <= set(os.listdir(prefix / "share/licenses/tenon"))
 
 
+# A descriptor takes a pair of registers, so one that starts at an odd register traps. ptxas can
+# emit that without a warning: see copy_async in batch_norm_resident.cu.
+def test_no_kernel_has_an_illegal_memory_descriptor(sh, prefix):
+    library = f"{prefix}/lib/libtenon.so"
+    if ".nv_fatbin" not in sh(f"readelf -SW {library}"):
+        pytest.skip("built without CUDA")
+    code = sh(f"cuobjdump -sass -arch sm_90 {library} | grep -F LDGSTS")
+    assert "desc[UR" in code
+    assert re.findall(r"LDGSTS.*desc\[UR\d*[13579]\]", code) == []
+
+
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c11", "c++ -x c++ -std=c++17"])
 def test_each_header_is_clean_alone(sh, prefix, compiler):
     for header in (prefix / "include/tenon").glob("*.h"):
