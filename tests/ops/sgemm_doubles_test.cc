@@ -74,7 +74,7 @@ TEST_P(SgemmDoubles, AFewRoundingsWhateverTheRangeOrTheLengthOfK) {
   if (!has_fast_doubles()) GTEST_SKIP() << "this GPU multiplies in float32";
   constexpr int64_t M = 20, N = 36;
   for (const int64_t k : {61, 4001}) {
-    for (const auto [least, greatest] : {std::pair{0, 0}, {-30, 30}, {-44, -39}}) {
+    for (const auto &[least, greatest] : {std::pair{0, 0}, {-30, 30}, {-44, -39}}) {
       Array a = Normal(F32, {M, k}, 5), b = Normal(F32, {N, k}, 5);
       for (double &value : a.values) value *= std::pow(10, Integer(least, greatest));
       for (double &value : b.values) value *= 1000;
