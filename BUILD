@@ -14,11 +14,9 @@ cc_library(
     ],
 )
 
-# Tenon, linked statically.
 tenon_library(
-    name = "tenon",
+    name = "modules",
     srcs = ["tenon.c"],
-    visibility = ["//visibility:public"],
     deps = [
         ":api",
         "//alloc",
@@ -29,20 +27,44 @@ tenon_library(
     alwayslink = True,
 )
 
-cc_binary(
-    name = "libtenon.so.0",
-    additional_linker_inputs = ["//runtime:exports.lds"],
-    linkopts = [
-        "-Wl,--version-script=$(location //runtime:exports.lds)",
-        "-Wl,-Bsymbolic-functions",
-        "-Wl,-soname,libtenon.so.0",
-        # jemalloc and cudart leave per-thread destructors that would outlive an unloaded library.
-        "-Wl,-z,nodelete",
-    ],
-    linkshared = True,
+# Tenon, linked statically.
+cc_library(
+    name = "tenon",
     visibility = ["//visibility:public"],
-    deps = [":tenon"],
+    deps = [
+        ":modules",
+        "//runtime:build_paths",
+    ],
 )
+
+cc_library(
+    name = "packaged",
+    deps = [
+        ":modules",
+        "//runtime:usual_paths",
+    ],
+)
+
+[
+    cc_binary(
+        name = name,
+        additional_linker_inputs = ["//runtime:exports.lds"],
+        linkopts = [
+            "-Wl,--version-script=$(location //runtime:exports.lds)",
+            "-Wl,-Bsymbolic-functions",
+            "-Wl,-soname,libtenon.so.0",
+            # jemalloc and cudart leave per-thread destructors that would outlive an unloaded library.
+            "-Wl,-z,nodelete",
+        ],
+        linkshared = True,
+        visibility = ["//visibility:public"],
+        deps = [library],
+    )
+    for name, library in {
+        "for_package/libtenon.so.0": ":packaged",
+        "libtenon.so.0": ":tenon",
+    }.items()
+]
 
 # Tenon, through libtenon.so.
 cc_library(
@@ -70,7 +92,7 @@ tenon_package(
         "//profiler:public_headers",
         "//runtime:public_headers",
     ],
-    library = ":tenon",
-    shared = ":libtenon.so.0",
+    library = ":packaged",
+    shared = ":for_package/libtenon.so.0",
     version = "0.1.0",
 )

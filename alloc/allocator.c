@@ -45,8 +45,12 @@ static void poison_freed(const tn_block *block) {
     return;
   }
   void *stream = NULL;
-  TN_DRIVER_RELEASE(target, streams->create(&stream));
-  if (!stream) return;
+  tn_saved_message message;
+  tn_save_message(&message);
+  if (TN_DRIVER_MAKE(target, streams->create(&tn_made), &stream) != TENON_OK) {
+    tn_restore_message(&message);
+    return;
+  }
   TN_DRIVER_RELEASE(target,
                     memory->fill(tn_block_start(block), TENON_POISON_FREED, block->size, stream));
   TN_DRIVER_RELEASE(target, streams->wait(stream));

@@ -141,6 +141,8 @@ void tn_heap_release(tn_heap *heap) {
   tn_heap_gather(heap, TN_USE_WHAT_IS_KNOWN, 0);
   if (tn_heap_trim(heap) != TENON_OK) (void)tn_heap_trim(heap);
   pthread_mutex_unlock(&heap->lock);
+  // jemalloc gives memory back only while it is in use, which it may never be again.
+  if (heap->config.device.type == TENON_DEVICE_CPU) tn_limit_kept_host_memory(0);
   if (atomic_fetch_sub(&heap->references, 1) == 1) destroy(heap);
   tn_restore_message(&message);
 }

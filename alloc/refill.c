@@ -162,9 +162,11 @@ static tenon_status explain_shortage(tn_heap *heap, size_t bytes) {
   const tenon_memory_stats stats = count(heap).stats;
   const size_t reserved = stats.reserved.current, live = stats.live.current;
   size_t free_bytes = heap->config.limit - reserved, available = SIZE_MAX;
-  if (!heap->config.pinned)
-    (void)TN_DRIVER_CALL(heap->config.target, memory->available(&available));
-  if (available < free_bytes) free_bytes = available;
+  if (!heap->config.pinned &&
+      TN_DRIVER_CALL(heap->config.target, memory->available(&available)) == TENON_OK &&
+      available < free_bytes) {
+    free_bytes = available;
+  }
   return TENON_FAIL(TENON_OUT_OF_MEMORY,
                     "out of %smemory on %s: requested %zu bytes, with %zu live, %zu cached and %zu "
                     "free; %s",

@@ -5,6 +5,8 @@
 
 enum { SEGMENT_UNIT = 2 << 20 };
 
+static bool is_on_cpu(const tn_heap *heap) { return heap->config.device.type == TENON_DEVICE_CPU; }
+
 tenon_status tn_segment_allocate(tn_heap *heap, size_t size, tn_block **out) {
   tn_block *block = tn_block_new();
   if (!block) return TENON_OUT_OF_MEMORY;
@@ -20,6 +22,8 @@ tenon_status tn_segment_allocate(tn_heap *heap, size_t size, tn_block **out) {
     tn_free(block);
     return status;
   }
+  // The CPU's cache is jemalloc's, and counts against the limit too.
+  if (is_on_cpu(heap)) tn_limit_kept_host_memory(heap->config.limit - atomic_load(&heap->reserved));
   block->storage.data = block->segment = memory;
   block->size = block->segment_size = size;
   *out = block;
@@ -29,6 +33,7 @@ tenon_status tn_segment_allocate(tn_heap *heap, size_t size, tn_block **out) {
 void tn_segment_free(tn_heap *heap, const tn_block *block) {
   TN_DRIVER_RELEASE(heap->config.target, memory->free(block->segment, heap->config.pinned));
   tn_return_reserve(heap, block->segment_size);
+  if (is_on_cpu(heap)) tn_note_host_memory_freed(block->segment_size);
 }
 
 static tenon_status grow(tn_heap *heap, size_t size) {

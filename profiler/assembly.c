@@ -1,4 +1,4 @@
-// Giving the recorded events their GPU times, and merging CUPTI's work in among them.
+// Giving the recorded events their GPU times, and merging their work in among them.
 #include "profiler/recorder.h"
 #include "runtime/clock.h"
 
@@ -18,13 +18,15 @@ static tenon_status time_by_marks(tn_recorder *recorder, void *last, int64_t las
   return TENON_OK;
 }
 
-static tenon_status time_ops(tn_recorder *recorder) {
+static tenon_status read_events(tn_recorder *recorder) {
   const tn_target target = recorder->target;
   void *last;
   TENON_TRY(TN_DRIVER_CALL(target, events->create(true, &last)));
   tenon_status status = TN_DRIVER_CALL(target, events->record(last, recorder->request->stream));
   if (status == TENON_OK) status = TN_DRIVER_CALL(target, events->wait(last));
-  if (status == TENON_OK) status = time_by_marks(recorder, last, tn_now() - recorder->began);
+  const int64_t last_time = tn_now() - recorder->began;
+  if (status == TENON_OK) status = time_by_marks(recorder, last, last_time);
+  if (status == TENON_OK) status = tn_timer_read(recorder, last, last_time);
   TN_DRIVER_RELEASE(target, events->destroy(last));
   return status;
 }
@@ -90,7 +92,7 @@ static tenon_interval time_of(merger *m, const tn_gpu_work *work) {
 static void add_work(merger *m, const tn_gpu_work *work, int64_t launched, int64_t parent) {
   tn_recorder *recorder = m->recorder;
   char name[TN_LONGEST_NAME], shape[96];
-  recorder->profiling->cupti.tracer->demangle(work->name, name, sizeof name);
+  tn_demangle(work->name, name, sizeof name);
   snprintf(shape, sizeof shape, "grid %dx%dx%d, block %dx%dx%d", work->grid[0], work->grid[1],
            work->grid[2], work->block[0], work->block[1], work->block[2]);
   const tenon_trace_event event = {
@@ -105,9 +107,7 @@ static void add_work(merger *m, const tn_gpu_work *work, int64_t launched, int64
     recorder->lost++;
     return;
   }
-  for (int64_t up = append(m, &event, parent)->parent; up >= 0; up = m->events[up].parent) {
-    widen(&m->events[up].gpu, event.gpu);
-  }
+  append(m, &event, parent);
 }
 
 // A graph's work goes under its steps only if all of it is there to be counted off.
@@ -140,9 +140,11 @@ tenon_status tn_assemble_trace(tn_recorder *recorder, tenon_trace *trace) {
   tn_recorder_unwind(recorder, 0);
   TENON_TRY(tn_request_drain(recorder->request));
   const int64_t duration = tn_now() - recorder->began;
-  if (recorder->level == TENON_PROFILE_KERNELS) collect_work(recorder);
-  if (recorder->level == TENON_PROFILE_OPS && recorder->request->stream)
-    TENON_TRY(time_ops(recorder));
+  if (recorder->level == TENON_PROFILE_CUPTI) {
+    collect_work(recorder);
+  } else if (recorder->request->stream) {
+    TENON_TRY(read_events(recorder));
+  }
 
   const size_t most = recorder->recorded.count + recorder->ledger.entries.count;
   merger m = {.recorder = recorder,
@@ -155,6 +157,11 @@ tenon_status tn_assemble_trace(tn_recorder *recorder, tenon_trace *trace) {
   merge_ledger(&m);
   move_recorded(&m, recorder->recorded.count);
   tn_free(m.places);
+  for (size_t i = m.count; i-- > 0;) {
+    const tenon_trace_event *event = &m.events[i];
+    if (event->parent >= 0 && event->gpu.duration >= 0)
+      widen(&m.events[event->parent].gpu, event->gpu);
+  }
   trace->events.count = m.count;
   trace->note = recorder->note;
   trace->summary = (tenon_trace_summary){.struct_size = sizeof trace->summary,

@@ -15,6 +15,8 @@ enum { LEAST_PATIENCE = 20 * TN_MILLISECOND, TRIES_IN_A_CALL = 4, MOST_DOUBLINGS
 // A try that failed rests for this many times its patience, so that serving goes on.
 enum { REST_PER_PATIENCE = 10 };
 
+enum { MOST_LEAKED_BYTES = 64 << 20 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
@@ -28,6 +30,7 @@ static struct {
   int64_t due;  // For the next try at disabling or tearing down.
   int failures;
   uint64_t attaches, teardowns;
+  size_t leaked_bytes;
 } cupti;
 
 // The thread that waits for `due`. It exists only while something is.
@@ -69,6 +72,7 @@ static tenon_status finalize(void) {
     tn_use_traced_executables(true);
     return status;
   }
+  cupti.leaked_bytes += cupti.tracer->leaked_bytes;
   cupti.tracer = NULL;
   cupti.due = cupti.teardown_at = 0;
   cupti.teardowns++;
@@ -161,8 +165,7 @@ static void wind_down(const tn_cupti_client *client) {
   if (janitor.process_is_exiting) return;
   tn_saved_message message;
   tn_save_message(&message);
-  if (cupti.objectors == 0)
-    cupti.teardown_at = tn_now() + client->linger + tn_extra_linger(client->attaches);
+  if (cupti.objectors == 0) cupti.teardown_at = tn_now() + client->linger;
   try_to_settle();
   if (cupti.due && !wake_janitor()) hurry();
   tn_restore_message(&message);
@@ -173,7 +176,6 @@ static tenon_status enable(tn_cupti_client *client) {
   tenon_status status = client->tracer->subscribe();
   if (status == TENON_OK) {
     cupti.attaches += !cupti.tracer;
-    client->attaches += !cupti.tracer;
     cupti.tracer = client->tracer;
     cupti.driver = client->driver;
     tn_use_traced_executables(true);
@@ -184,6 +186,12 @@ static tenon_status enable(tn_cupti_client *client) {
 }
 
 static tenon_status start_tracing(tn_cupti_client *client) {
+  if (!cupti.tracer && cupti.leaked_bytes + client->tracer->leaked_bytes > MOST_LEAKED_BYTES) {
+    return TENON_FAIL(TENON_UNAVAILABLE,
+                      "CUPTI has leaked %d MiB of device memory in its teardowns, and is not "
+                      "attached again; set cupti_linger_ms to make them rarer",
+                      MOST_LEAKED_BYTES >> 20);
+  }
   if (!cupti.tracer || client->decision.teardown == TENON_TEARDOWN_BY_VERSION) {
     tn_cuda_versions versions;
     TENON_TRY(client->tracer->load(&versions));

@@ -9,12 +9,11 @@
 #include "profiler/policy.h"
 #include "runtime/driver.h"
 
-// One runtime's part in it. The attachment's lock guards the last three fields.
+// One runtime's part in it. The attachment's lock guards the last two fields.
 typedef struct tn_cupti_client {
   const tn_tracer *tracer;
   const tn_driver *driver;
   int64_t linger;
-  uint64_t attaches;
   tn_decision decision;
   bool forbids_teardown;  // For every runtime, since what it guards against is the process's.
 } tn_cupti_client;

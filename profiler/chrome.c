@@ -83,7 +83,7 @@ tenon_status tn_write_chrome_json(const tenon_trace *trace, FILE *file) {
   name_track(&w, "thread_name", HOST_TRACK, "host");
   if (summary->device.type == TENON_DEVICE_CUDA)
     name_track(&w, "thread_name", GPU_OPS_TRACK, "stream: ops");
-  if (summary->level == TENON_PROFILE_KERNELS)
+  if (summary->level >= TENON_PROFILE_KERNELS)
     name_track(&w, "thread_name", STREAM_TRACK, "stream: kernels");
   TN_FOR_EACH(const tenon_trace_event, event, &trace->events) emit_event(&w, trace, event);
   fputs("\n]}\n", file);

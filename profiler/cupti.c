@@ -4,11 +4,10 @@
 
 #if TN_HAS_CUDA && __has_include(<cupti.h>)
 #include <cupti.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
+#include "profiler/cupti_buffers.h"
+#include "runtime/build_paths.h"
 #include "runtime/errors.h"
-#include "runtime/host_memory.h"
 #include "runtime/library.h"
 #include "tenon/kernel.h"
 
@@ -32,8 +31,12 @@
 
 #define CUPTI(function, ...) check(cupti.function(__VA_ARGS__), #function)
 
-// CUPTI holds a buffer for each launching thread. When all are out, it drops records.
-enum { BUFFER_BYTES = 64 << 10, MOST_BUFFERS = 1024 };
+// Of CUPTI's own versions, that of CUDA 12.9.
+enum { FIRST_TO_SURVIVE_A_REFUSAL = 28 };
+
+// Measured on CUDA 13.0. It is the same with any activity kinds and buffer attributes, and with
+// nothing but a subscription.
+enum { LEAKED_BYTES = 576 << 10 };
 
 // A newer CUPTI has more callbacks than these headers know.
 enum { MOST_CALLBACK_IDS = CUPTI_DRIVER_TRACE_CBID_SIZE + 256 };
@@ -44,7 +47,7 @@ static struct {
 
 static CUpti_SubscriberHandle subscriber;
 static bool has_buffer_callbacks;
-static _Atomic(uint8_t *) buffers[MOST_BUFFERS];
+static uint32_t version;
 
 static tenon_status check(CUptiResult result, const char *what) {
   if (result == CUPTI_SUCCESS) return TENON_OK;
@@ -57,15 +60,11 @@ static tenon_status check(CUptiResult result, const char *what) {
 }
 
 static tenon_status load(tn_cuda_versions *versions) {
-  static const char *const files[] = {CUPTI_FILE, TN_CUDA_LIBRARY_FOLDER "/" CUPTI_FILE,
-                                      TN_CUPTI_LIBRARY_FOLDER "/" CUPTI_FILE, NULL};
   static const char *const names[] = {CUPTI_FUNCTIONS(TN_FUNCTION_NAME) NULL};
-  static bool loaded;
-  if (!loaded)
-    TENON_TRY(tn_in_context("CUPTI is missing", tn_load_library(files, names, &cupti, NULL)));
-  loaded = true;
-  uint32_t version;
-  TENON_TRY(CUPTI(cuptiGetVersion, &version));
+  static tn_library library = {
+      .file = CUPTI_FILE, .folder = &tn_build_paths.cupti, .names = names, .table = &cupti};
+  TENON_TRY(tn_in_context("CUPTI is missing", tn_load_library(&library)));
+  if (!version) TENON_TRY(CUPTI(cuptiGetVersion, &version));
   versions->cupti = (int)version;
   TENON_TRY(
       tenon_cuda_status((int)cudaRuntimeGetVersion(&versions->runtime), "cudaRuntimeGetVersion"));
@@ -109,23 +108,9 @@ static void read_record(const CUpti_Activity *record) {
   }
 }
 
-static bool replace_buffer(uint8_t *old, uint8_t *new) {
-  for (int i = 0; i < MOST_BUFFERS; i++) {
-    uint8_t *expected = old;
-    if (atomic_load(&buffers[i]) == old &&
-        atomic_compare_exchange_strong(&buffers[i], &expected, new))
-      return true;
-  }
-  return false;
-}
-
 static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
-  *buffer = tn_malloc_aligned(BUFFER_BYTES);
-  if (*buffer && !replace_buffer(NULL, *buffer)) {
-    tn_free(*buffer);
-    *buffer = NULL;
-  }
-  *size = *buffer ? BUFFER_BYTES : 0;
+  *buffer = tn_lend_cupti_buffer(version >= FIRST_TO_SURVIVE_A_REFUSAL);
+  *size = *buffer ? TN_CUPTI_BUFFER_BYTES : 0;
   *most_records = 0;
 }
 
@@ -136,7 +121,7 @@ static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *bu
   CUpti_Activity *record = NULL;
   while (cupti.cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
     read_record(record);
-  if (replace_buffer(buffer, NULL)) tn_free(buffer);
+  tn_return_cupti_buffer(buffer);
 }
 
 static void CUPTIAPI on_driver_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -197,7 +182,7 @@ static tenon_status finalize(void) {
   subscriber = NULL;
   TENON_TRY(check(cupti.cuptiFinalize(), "cuptiFinalize"));
   has_buffer_callbacks = false;
-  for (int i = 0; i < MOST_BUFFERS; i++) tn_free(atomic_exchange(&buffers[i], NULL));
+  tn_reclaim_cupti_buffers();
   return TENON_OK;
 }
 
@@ -207,18 +192,8 @@ static int64_t now(void) {
   return (int64_t)time;
 }
 
-// The C++ library's, which every CUDA program links.
-char *cxa_demangle(const char *name, char *buffer, size_t *size,
-                   int *status) __asm__("__cxa_demangle");
-
-static void demangle(const char *name, char *out, size_t size) {
-  char *plain = strncmp(name, "_Z", 2) == 0 ? cxa_demangle(name, NULL, NULL, NULL) : NULL;
-  snprintf(out, size, "%s", plain ? plain : name);
-  free(plain);
-}
-
-const tn_tracer tn_cupti_tracer = {load,     subscribe, set_enabled, flush,
-                                   finalize, now,       demangle,    &tn_nvtx_marker};
+const tn_tracer tn_cupti_tracer = {load,     subscribe, set_enabled,     flush,
+                                   finalize, now,       &tn_nvtx_marker, LEAKED_BYTES};
 #else
 static tenon_status load(tn_cuda_versions *versions) {
   (void)versions;

@@ -10,15 +10,16 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tn_ledger *open_ledgers;
 
-void tn_ledger_open(tn_ledger *ledger, size_t capacity) {
+void tn_ledger_open(tn_ledger *ledger) {
   pthread_mutex_lock(&lock);
-  *ledger = (tn_ledger){.capacity = capacity, .next = open_ledgers};
+  ledger->next = open_ledgers;
   open_ledgers = ledger;
   pthread_mutex_unlock(&lock);
 }
 
-void tn_ledger_add(tn_ledger *ledger, const tn_launch *launch) {
+bool tn_ledger_add(tn_ledger *ledger, const tn_launch *launch) {
   pthread_mutex_lock(&lock);
+  const size_t refused = ledger->refused;
   const tn_launch *earlier = ledger->launches.items;
   // The driver calls that one runtime call makes share its id.
   if (!earlier || earlier[ledger->launches.count - 1].id != launch->id) {
@@ -28,6 +29,7 @@ void tn_ledger_add(tn_ledger *ledger, const tn_launch *launch) {
     *(added ? &ledger->expected : &ledger->refused) += launch->expected;
   }
   pthread_mutex_unlock(&lock);
+  return ledger->refused == refused;
 }
 
 // One thread at a time makes a request's launches, so their ids rise, though they may wrap round.
@@ -51,6 +53,8 @@ static bool file_work(tn_ledger *ledger, const tn_gpu_work *work) {
   }
   return true;
 }
+
+void tn_ledger_file(tn_ledger *ledger, const tn_gpu_work *work) { file_work(ledger, work); }
 
 void tn_note_gpu_work(const tn_gpu_work *work) {
   if (work->start == 0 || work->end < work->start) return;  // CUPTI could not time it.

@@ -1,4 +1,4 @@
-// One request's launches, and the work that CUPTI reported for them. Work that is in no open ledger
+// One request's launches, and the work that was timed for them. Work that is in no open ledger
 // is someone else's, and a launch that gets no work is lost, so the count of losses is exact.
 #ifndef TENON_PROFILER_LEDGER_H_
 #define TENON_PROFILER_LEDGER_H_
@@ -29,8 +29,12 @@ typedef struct tn_ledger {
   struct tn_ledger *next;
 } tn_ledger;
 
-void tn_ledger_open(tn_ledger *ledger, size_t capacity);
-void tn_ledger_add(tn_ledger *ledger, const tn_launch *launch);
+// From now on it gets the work that CUPTI reports.
+void tn_ledger_open(tn_ledger *ledger);
+// Returns false if there is no room for it.
+bool tn_ledger_add(tn_ledger *ledger, const tn_launch *launch);
+// For work that CUPTI did not report, in a ledger that was never opened to it.
+void tn_ledger_file(tn_ledger *ledger, const tn_gpu_work *work);
 bool tn_ledger_is_complete(const tn_ledger *ledger);
 // Sorts the entries by launch, and then by node.
 void tn_ledger_close(tn_ledger *ledger);

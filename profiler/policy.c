@@ -1,7 +1,5 @@
 #include "profiler/policy.h"
 
-#include "runtime/clock.h"
-
 // Versions here are CUDA's own: 1000 times the major and 10 times the minor.
 enum { FIRST_SAFE_VERSION = 12060 };
 
@@ -47,13 +45,4 @@ tn_decision tn_decide_by_version(const tn_cuda_versions *versions) {
            "%s is from CUDA %d.%d, and the default is %s 12.6", libraries[oldest].name,
            version / 1000, version % 1000 / 10, on ? "on since" : "off before");
   return decision;
-}
-
-// cuptiFinalize leaks 0.6 MiB of device memory each time. Ever rarer teardowns keep a process that
-// is sampled for a year to about 1 GiB.
-int64_t tn_extra_linger(uint64_t attaches) {
-  enum { PROMPT_TEARDOWNS = 1024, TEARDOWNS_PER_DOUBLING = 32, MOST_DOUBLINGS = 24 };
-  if (attaches <= PROMPT_TEARDOWNS) return 0;
-  const uint64_t doublings = (attaches - PROMPT_TEARDOWNS - 1) / TEARDOWNS_PER_DOUBLING;
-  return (int64_t)TN_SECOND << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
 }

@@ -14,8 +14,4 @@ typedef struct tn_decision {
 tn_decision tn_decide_by_settings(const tenon_runtime_options *options);
 tn_decision tn_decide_by_version(const tn_cuda_versions *versions);
 
-// How many nanoseconds a teardown waits beyond the linger time, once CUPTI has been attached so
-// often.
-int64_t tn_extra_linger(uint64_t attaches);
-
 #endif  // TENON_PROFILER_POLICY_H_

@@ -1,6 +1,7 @@
 // A runtime's profiling, and the start and end of a request's.
 #include "profiler/profiler.h"
 
+#include "profiler/observer.h"
 #include "profiler/recorder.h"
 #include "runtime/clock.h"
 
@@ -32,19 +33,31 @@ static void close_profiling(tn_profiling *profiling) {
   tn_free(profiling);
 }
 
-static void start_tracing(tn_recorder *recorder) {
-  tn_profiling *profiling = recorder->profiling;
-  const tenon_status status =
-      recorder->request->stream ? tn_cupti_acquire(&profiling->cupti)
-                                : TENON_FAIL(TENON_UNAVAILABLE, "the CPU has no kernels to trace");
-  if (status != TENON_OK) {
-    recorder->level = TENON_PROFILE_OPS;
-    tn_save_message(&recorder->note);
-    return;
+static tenon_status attach_cupti(tn_recorder *recorder) {
+  tn_cupti_client *cupti = &recorder->profiling->cupti;
+  if (!recorder->request->runtime->options.sole_cuda_user) {
+    return TENON_FAIL(TENON_UNAVAILABLE,
+                      "CUPTI is not safe beside a host's own CUDA work, and is used only if the "
+                      "runtime's options set sole_cuda_user");
   }
-  tn_ledger_open(&recorder->ledger, profiling->capacity);
+  TENON_TRY(tn_cupti_acquire(cupti));
+  tn_ledger_open(&recorder->ledger);
   recorder->next_launch_nodes = 1;
-  recorder->began_on_tracer = profiling->cupti.tracer->now();
+  recorder->began_on_tracer = cupti->tracer->now();
+  return TENON_OK;
+}
+
+// Steps down to a level that can be had, and notes why.
+static void start_tracing(tn_recorder *recorder) {
+  recorder->ledger.capacity = recorder->profiling->capacity;
+  if (!recorder->request->stream) {
+    recorder->level = TENON_PROFILE_OPS;
+    recorder->note = (tn_saved_message){"the CPU has no kernels to trace"};
+  } else if (recorder->level == TENON_PROFILE_CUPTI && attach_cupti(recorder) != TENON_OK) {
+    recorder->level = TENON_PROFILE_KERNELS;
+    tn_save_message(&recorder->note);
+  }
+  recorder->request->times_work = recorder->level == TENON_PROFILE_KERNELS;
 }
 
 static tenon_status begin(tenon_request *request, const tenon_request_options *options) {
@@ -60,7 +73,7 @@ static tenon_status begin(tenon_request *request, const tenon_request_options *o
   recorder->request = request;
   recorder->target = request->device->target;
   recorder->level = chosen ? options->profile : TENON_PROFILE_OFF;
-  if (recorder->level == TENON_PROFILE_KERNELS) start_tracing(recorder);
+  if (recorder->level >= TENON_PROFILE_KERNELS) start_tracing(recorder);
   recorder->began = tn_now();
   request->recorder = recorder;
   return TENON_OK;
@@ -79,7 +92,11 @@ const tn_profiler tn_request_profiler = {
     .discard = discard,
     .enter = tn_recorder_enter,
     .leave = tn_recorder_leave,
-    .expect_graph = tn_recorder_expect_graph,
+    .replay = tn_recorder_replay,
+    .begin_work = tn_timer_begin,
+    .end_work = tn_timer_end,
+    .observe = tn_observe,
+    .submit = tn_observer_submit,
 };
 
 static tenon_status take_trace(tn_recorder *recorder, tenon_trace **out) {
@@ -88,6 +105,7 @@ static tenon_status take_trace(tn_recorder *recorder, tenon_trace **out) {
   tenon_trace *trace = tn_calloc(1, sizeof *trace);
   const tenon_status status = trace ? tn_assemble_trace(recorder, trace) : TENON_OUT_OF_MEMORY;
   tn_recorder_stop(recorder);
+  recorder->request->times_work = false;
   if (status == TENON_OK) {
     *out = trace;
   } else {
@@ -97,7 +115,7 @@ static tenon_status take_trace(tn_recorder *recorder, tenon_trace **out) {
 }
 
 tenon_status tenon_request_take_trace(tenon_request *request, tenon_trace **out) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(out);
   *out = NULL;
   if (!request->recorder || request->recorder->level == TENON_PROFILE_OFF) return TENON_OK;

@@ -1,5 +1,6 @@
 #include "profiler/recorder.h"
 
+#include "profiler/observer.h"
 #include "runtime/capture.h"
 #include "runtime/clock.h"
 
@@ -42,7 +43,10 @@ static void set_details(tenon_trace_event *event, const char *details) {
 // Returns NULL on failure, and the event then has no GPU time.
 static void *mark_stream(const tn_recorder *recorder) {
   void *mark, *stream = recorder->request->stream;
-  if (recorder->level != TENON_PROFILE_OPS || !stream ||
+  // A span may begin or end while the host captures the stream.
+  if (!stream || recorder->observation ||
+      (recorder->request->callers_stream &&
+       tn_refuse_hosts_capture(recorder->target, stream) != TENON_OK) ||
       TN_DRIVER_CALL(recorder->target, events->create(true, &mark)) != TENON_OK) {
     return NULL;
   }
@@ -51,11 +55,24 @@ static void *mark_stream(const tn_recorder *recorder) {
   return NULL;
 }
 
+void tn_recorder_mark(tn_recorder *recorder, int64_t index) {
+  if (index >= 0 && !recorded_at(recorder, index)->marks[0])
+    recorded_at(recorder, index)->marks[0] = mark_stream(recorder);
+}
+
+void tn_recorder_note_unseen(tn_recorder *recorder, int64_t index) {
+  tenon_set_error_message("the kernels that %s launched itself are not listed: %s",
+                          index >= 0 ? recorded_at(recorder, index)->event.name : "an op",
+                          tenon_error_message());
+  tn_save_message(&recorder->note);
+}
+
 static tn_arena_usage memory_of(const tn_recorder *recorder) {
   return recorder->request->allocator->usage(recorder->request->arena);
 }
 
 static void open_scope(tn_recorder *recorder, tenon_event_kind kind, const char *name) {
+  tn_observer_attribute(recorder);
   if (recorder->depth >= TN_DEEPEST_EVENT) {
     recorder->depth++;
     recorder->lost++;
@@ -71,7 +88,7 @@ static void open_scope(tn_recorder *recorder, tenon_event_kind kind, const char 
     tn_recorded *recorded = recorded_at(recorder, scope.index);
     scope.innermost = scope.index;
     scope.allocated_before = memory_of(recorder).allocated;
-    recorded->marks[0] = mark_stream(recorder);
+    if (recorder->level == TENON_PROFILE_OPS) recorded->marks[0] = mark_stream(recorder);
     recorded->event.host.start = tn_now() - recorder->began;
   }
   recorder->scopes[recorder->depth++] = scope;
@@ -79,6 +96,7 @@ static void open_scope(tn_recorder *recorder, tenon_event_kind kind, const char 
 
 // Returns the scope's event, if it has one.
 static tenon_trace_event *close_scope(tn_recorder *recorder) {
+  tn_observer_attribute(recorder);
   if (--recorder->depth >= TN_DEEPEST_EVENT) return NULL;
   const tn_scope *scope = &recorder->scopes[recorder->depth];
   const tn_range_marker *ranges = recorder->profiling->ranges;
@@ -88,7 +106,7 @@ static tenon_trace_event *close_scope(tn_recorder *recorder) {
   tn_recorded *recorded = recorded_at(recorder, scope->index);
   tenon_trace_event *event = &recorded->event;
   event->host.duration = tn_now() - recorder->began - event->host.start;
-  recorded->marks[1] = mark_stream(recorder);
+  if (recorded->marks[0]) recorded->marks[1] = mark_stream(recorder);
   const tn_arena_usage memory = memory_of(recorder);
   event->bytes = memory.allocated - scope->allocated_before;
   event->live_bytes = memory.live;
@@ -103,7 +121,7 @@ void tn_recorder_enter(tn_recorder *recorder, tn_step *step) {
   step->depth = recorder->depth;
   step->outer = launcher;
   open_scope(recorder, TENON_EVENT_OP, step->name);
-  launcher = recorder->level == TENON_PROFILE_KERNELS && !step->queues_nothing ? recorder : NULL;
+  launcher = recorder->level == TENON_PROFILE_CUPTI && !step->queues_nothing ? recorder : NULL;
 }
 
 void tn_recorder_leave(tn_recorder *recorder, const tn_step *step, tenon_status status) {
@@ -127,10 +145,16 @@ void tenon_span_end(tenon_request *request) {
     close_scope(recorder);
 }
 
-void tn_recorder_expect_graph(tn_recorder *recorder, const tn_capture *capture) {
-  recorder->next_launch_nodes = capture ? capture->work_nodes : 1;
-  recorder->next_launch_steps = 0;
-  if (!capture || recorder->level != TENON_PROFILE_KERNELS) return;
+tn_launch tn_recorder_launch(const tn_recorder *recorder) {
+  return (tn_launch){.time = tn_now() - recorder->began,
+                     .parent = innermost_event(recorder),
+                     .position = recorder->recorded.count,
+                     .expected = 1};
+}
+
+// Returns how many events it added.
+static size_t add_steps(tn_recorder *recorder, const tn_capture *capture) {
+  const size_t before = recorder->recorded.count;
   TN_FOR_EACH(const tn_outline_step, step, &capture->outline) {
     const int64_t index = add_event(recorder, TENON_EVENT_OP, step->name);
     if (index < 0) continue;
@@ -139,36 +163,71 @@ void tn_recorder_expect_graph(tn_recorder *recorder, const tn_capture *capture) 
     recorded->event.live_bytes = memory_of(recorder).live;
     recorded->first_node = step->first_node;
     recorded->end_node = step->end_node;
-    recorder->next_launch_steps++;
   }
+  return recorder->recorded.count - before;
+}
+
+static tenon_status replay_node_by_node(tn_recorder *recorder, const tn_capture *capture,
+                                        const tn_array *work) {
+  const size_t steps = add_steps(recorder, capture);
+  tn_launch launch = tn_recorder_launch(recorder);
+  launch.expected = work->count;
+  launch.step_count = steps;
+  return tn_timer_launch(recorder, launch, work->items);
+}
+
+tenon_status tn_recorder_replay(tn_recorder *recorder, const tn_capture *capture,
+                                tn_executable *executable) {
+  if (recorder->level == TENON_PROFILE_KERNELS) {
+    tn_array work = {0};
+    const bool is_listed =
+        TN_DRIVER_CALL(recorder->target, graphs->list_work(capture->graph, &work)) == TENON_OK;
+    const tenon_status status =
+        is_listed ? replay_node_by_node(recorder, capture, &work) : TENON_OK;
+    tn_free(work.items);
+    if (is_listed) return status;
+    tn_recorder_note_unseen(recorder, innermost_event(recorder));
+    tn_recorder_mark(recorder, innermost_event(recorder));
+  } else if (recorder->level == TENON_PROFILE_CUPTI) {
+    recorder->next_launch_nodes = capture->work_nodes;
+    recorder->next_launch_steps = add_steps(recorder, capture);
+  }
+  const tenon_status status =
+      tn_executable_launch(executable, capture->graph, recorder->request->stream);
+  recorder->next_launch_nodes = 1;
+  recorder->next_launch_steps = 0;
+  return status;
 }
 
 void tn_note_launch(uint32_t id) {
   tn_recorder *recorder = launcher;
   if (!recorder || recorder->next_launch_nodes == 0) return;
-  const tn_launch launch = {.id = id,
-                            .time = tn_now() - recorder->began,
-                            .parent = innermost_event(recorder),
-                            .position = recorder->recorded.count,
-                            .expected = recorder->next_launch_nodes,
-                            .step_count = recorder->next_launch_steps};
+  tn_launch launch = tn_recorder_launch(recorder);
+  launch.id = id;
+  launch.expected = recorder->next_launch_nodes;
+  launch.step_count = recorder->next_launch_steps;
   tn_ledger_add(&recorder->ledger, &launch);
 }
 
-void tn_recorder_stop(tn_recorder *recorder) {
-  TN_FOR_EACH(const tn_recorded, recorded, &recorder->recorded) {
-    tn_free_event(&recorded->event);
+void tn_recorder_truncate(tn_recorder *recorder, size_t count) {
+  for (; recorder->recorded.count > count; recorder->recorded.count--) {
+    const tn_recorded *last = recorded_at(recorder, (int64_t)recorder->recorded.count - 1);
+    tn_free_event(&last->event);
     for (int i = 0; i < 2; i++) {
-      if (recorded->marks[i])
-        TN_DRIVER_RELEASE(recorder->target, events->destroy(recorded->marks[i]));
+      if (last->marks[i]) TN_DRIVER_RELEASE(recorder->target, events->destroy(last->marks[i]));
     }
   }
+}
+
+void tn_recorder_stop(tn_recorder *recorder) {
+  tn_recorder_truncate(recorder, 0);
   tn_free(recorder->recorded.items);
   recorder->recorded = (tn_array){0};
-  if (recorder->level == TENON_PROFILE_KERNELS) {
+  if (recorder->level >= TENON_PROFILE_KERNELS) {
+    tn_timer_free(recorder);
     tn_ledger_close(&recorder->ledger);
     tn_ledger_free(&recorder->ledger);
-    tn_cupti_release(&recorder->profiling->cupti);
   }
+  if (recorder->level == TENON_PROFILE_CUPTI) tn_cupti_release(&recorder->profiling->cupti);
   recorder->level = TENON_PROFILE_OFF;
 }

@@ -4,22 +4,24 @@
 
 #include "profiler/attachment.h"
 #include "profiler/ledger.h"
+#include "profiler/timer.h"
 #include "profiler/trace.h"
 #include "runtime/step.h"
 
-enum { TN_DEEPEST_EVENT = 64 };
+enum { TN_DEEPEST_EVENT = 64, TN_MOST_UNCAPTURABLE = 256 };
 
 struct tn_profiling {
   tn_cupti_client cupti;
   const tn_range_marker *ranges;  // NULL unless NVTX is on.
   size_t capacity;
   _Atomic uint64_t sampling_requests;
+  _Atomic(const void *) uncapturable[TN_MOST_UNCAPTURABLE];  // Ops that have broken a capture.
 };
 
 // An op or a span.
 typedef struct tn_recorded {
   tenon_trace_event event;
-  void *marks[2];               // At TENON_PROFILE_OPS, the timed events round it on the stream.
+  void *marks[2];  // Timed events round it on the stream, unless its work is timed piece by piece.
   size_t first_node, end_node;  // For a step of a replayed graph.
 } tn_recorded;
 
@@ -45,14 +47,30 @@ struct tn_recorder {
   size_t depth;  // Scopes past the deepest are counted, but not kept.
   tn_scope scopes[TN_DEEPEST_EVENT];
 
-  // At TENON_PROFILE_KERNELS.
+  // From TENON_PROFILE_KERNELS on.
   tn_ledger ledger;
+  tn_timer timer;
+  struct tn_observation *observation;  // The capture that is open, or NULL.
+  // At TENON_PROFILE_CUPTI.
   size_t next_launch_nodes, next_launch_steps;
 };
 
 void tn_recorder_enter(tn_recorder *recorder, tn_step *step);
 void tn_recorder_leave(tn_recorder *recorder, const tn_step *step, tenon_status status);
-void tn_recorder_expect_graph(tn_recorder *recorder, const tn_capture *capture);
+tenon_status tn_recorder_replay(tn_recorder *recorder, const tn_capture *capture,
+                                tn_executable *executable);
+
+// A launch of one piece of work, made now by the innermost op or span. It has no id yet.
+tn_launch tn_recorder_launch(const tn_recorder *recorder);
+
+// Times the rest of that event as a whole, because some of its work cannot be seen.
+void tn_recorder_mark(tn_recorder *recorder, int64_t index);
+
+// Gives the trace the thread's error message as its note, after saying what it lacks.
+void tn_recorder_note_unseen(tn_recorder *recorder, int64_t index);
+
+// Forgets all events but the first `count`. They have all ended.
+void tn_recorder_truncate(tn_recorder *recorder, size_t count);
 
 // Ends the scopes that are deeper than `depth`.
 void tn_recorder_unwind(tn_recorder *recorder, size_t depth);

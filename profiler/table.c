@@ -4,6 +4,7 @@
 
 #include "profiler/trace.h"
 #include "runtime/geometry.h"
+#include "runtime/text.h"
 
 enum { NAME_WIDTH = 36, DEEPEST_INDENT = 10 };
 
@@ -32,9 +33,11 @@ static const char *skip_prefix(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
-// Shows what a terminal would act on as '?': C0 and C1 controls, and DEL.
 static void write_name(const tenon_trace_event *event, FILE *file) {
-  const char *name = event->name;
+  char printable[TN_LONGEST_NAME + 1];
+  snprintf(printable, sizeof printable, "%s", event->name);
+  tn_make_printable(printable);
+  const char *name = printable;
   size_t length = strlen(name);
   if (event->kind == TENON_EVENT_KERNEL) {
     name = skip_prefix(skip_prefix(name, "void "), "(anonymous namespace)::");
@@ -43,13 +46,9 @@ static void write_name(const tenon_trace_event *event, FILE *file) {
   int width =
       fprintf(file, "%*s", 2 * (event->depth < DEEPEST_INDENT ? event->depth : DEEPEST_INDENT), "");
   for (size_t i = 0; i < length; i++) {
-    const unsigned char byte = (unsigned char)name[i];
-    const bool continues = (byte & 0xC0) == 0x80;
+    const bool continues = (name[i] & 0xC0) == 0x80;
     if (!continues && width++ == NAME_WIDTH) break;
-    const bool c1 = byte == 0xC2 && ((unsigned char)name[i + 1] & 0xE0) == 0x80;
-    const bool stray = continues && (i == 0 || (unsigned char)name[i - 1] < 0x80);
-    fputc(byte < 0x20 || byte == 0x7F || c1 || stray ? '?' : byte, file);
-    i += c1;
+    fputc(name[i], file);
   }
   fprintf(file, "%*s", width < NAME_WIDTH ? NAME_WIDTH - width : 0, "");
 }

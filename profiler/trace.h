@@ -24,7 +24,9 @@ static inline bool tn_is_gpu_work(const tenon_trace_event *event) {
 }
 
 static inline const char *tn_level_name(tenon_profile_level level) {
-  return level == TENON_PROFILE_KERNELS ? "kernels" : "ops";
+  return level == TENON_PROFILE_CUPTI     ? "cupti"
+         : level == TENON_PROFILE_KERNELS ? "kernels"
+                                          : "ops";
 }
 
 // Empty details are a constant, and are not freed.

@@ -18,7 +18,7 @@ typedef struct tn_range_marker {
   void (*end)(uint64_t range);
 } tn_range_marker;
 
-// `flush`, `now` and `demangle` may run on many threads. The others run alone, and may be repeated.
+// `flush` and `now` may run on many threads. The others run alone, and may be repeated.
 struct tn_tracer {
   tenon_status (*load)(tn_cuda_versions *versions);
   tenon_status (*subscribe)(void);  // Fails, having changed nothing, if another tool holds CUPTI.
@@ -27,17 +27,20 @@ struct tn_tracer {
   tenon_status (*flush)(bool forced);
   tenon_status (*finalize)(void);
   int64_t (*now)(void);  // On the records' clock.
-  void (*demangle)(const char *name, char *out, size_t size);
   const tn_range_marker *ranges;
+  size_t leaked_bytes;  // Of device memory, each time that it is attached and finalized.
 };
 
 extern const tn_tracer tn_cupti_tracer;
 extern const tn_range_marker tn_nvtx_marker;
 
+// Writes a kernel's name as its source has it.
+void tn_demangle(const char *name, char *out, size_t size);
+
 // One kernel, copy or fill that a GPU ran.
 typedef struct tn_gpu_work {
   tenon_event_kind kind;
-  uint32_t launch;  // CUPTI's correlation id.
+  uint32_t launch;  // CUPTI's correlation id, or the timer's count.
   uint32_t stream;
   uint64_t node;  // Rises through a graph in the order of capture.
   const char *name;

@@ -18,10 +18,13 @@ cc_library(
 
 tenon_library(
     name = "runtime",
-    srcs = glob([
-        "*.c",
-        "cpu/*",
-    ]) + ["cuda/no_cuda.c"],
+    srcs = glob(
+        [
+            "*.c",
+            "cpu/*",
+        ],
+        exclude = ["build_paths.c"],
+    ) + ["cuda/no_cuda.c"],
     hdrs = glob(["*.h"]),
     cuda_srcs = glob(
         ["cuda/*"],
@@ -38,7 +41,27 @@ tenon_library(
         "//third_party:dlpack",
         "//third_party:jansson",
         "//third_party:jemalloc",
-        "//third_party:openblas_location",
     ],
     alwayslink = True,
 )
+
+# A program links one of these two. The package's knows nothing of the machine that built it.
+[
+    tenon_library(
+        name = name,
+        srcs = [
+            "build_paths.c",
+            "build_paths.h",
+        ],
+        visibility = ["//:__subpackages__"],
+        deps = locations,
+        alwayslink = True,
+    )
+    for name, locations in {
+        "build_paths": [
+            "//third_party:openblas_location",
+            "@tenon_cuda//:location",
+        ],
+        "usual_paths": [],
+    }.items()
+]

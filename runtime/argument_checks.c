@@ -115,6 +115,7 @@ tenon_status tn_check_capturable(const tn_frame *frame) {
   const tenon_call *call = &frame->call;
   if (frame->length_unknown)
     return tn_refuse_in_capture(call->request, "the wait for its result's length");
+  if (frame->forbids_capture) return tn_refuse_in_capture(call->request, "this op");
   if (!call->stream) return TENON_OK;
   TN_FOR_EACH_BIT(i, frame->present_inputs) {
     TENON_TRY(check_capturable(&call->op->inputs[i], frame->given_inputs[i]));

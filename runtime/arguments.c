@@ -17,6 +17,21 @@ static bool suits_kernel(const tn_frame *frame, const tenon_tensor *tensor, uint
          (flags & TENON_ARG_ANY_STRIDES || tenon_tensor_has_layout(tensor, layout));
 }
 
+tenon_status tn_follow_input_writers(const tn_frame *frame) {
+  tenon_request *request = frame->call.request;
+  TN_FOR_EACH_BIT(i, frame->present_inputs) {
+    tenon_storage *storage = frame->given_inputs[i]->storage;
+    TENON_TRY(tn_request_follow_writer(request, storage));
+    const bool is_read_by_the_host =
+        storage->pinned && frame->call.op->inputs[i].flags & TENON_ARG_MAY_BE_HOST;
+    if (is_read_by_the_host && !request->capture && tn_has_other_writer(storage, NULL)) {
+      TENON_TRY(tn_request_submit(request));
+      TENON_TRY(tn_follow_writer(storage, request->device->target, NULL));
+    }
+  }
+  return TENON_OK;
+}
+
 tenon_status tn_prepare_inputs(tn_frame *frame) {
   TN_FOR_EACH_BIT(i, frame->present_inputs) {
     const tenon_tensor *given = frame->given_inputs[i];
@@ -61,7 +76,7 @@ static tenon_status prepare_output(tn_frame *frame, uint32_t index) {
     if (suits_kernel(frame, &view, frame->call.op->outputs[index].flags, layout) &&
         !would_overwrite_an_input(frame, index, &view)) {
       *output = view;
-      return TENON_OK;
+      return tn_request_follow_writer(frame->call.request, view.storage);
     }
   }
   TENON_TRY(tn_request_allocate(frame->call.request, layout, output));
@@ -91,7 +106,10 @@ tenon_status tn_deliver_results(tn_frame *frame) {
     TENON_TRY(copy(frame, &frame->outputs[i], &view));
   }
   // Nothing can fail from here on, so the caller gets all of the outputs or none.
+  TN_FOR_EACH_BIT(i, frame->written_inputs)
+  tn_request_note_write(frame->call.request, frame->call.inputs[i]);
   TN_FOR_EACH_BIT(i, frame->declared_outputs) {
+    tn_request_note_write(frame->call.request, &frame->outputs[i]);
     tenon_tensor *given = frame->given_outputs[i];
     if (given->storage) {
       *given = narrowed(given, &frame->outputs[i]);
@@ -103,12 +121,16 @@ tenon_status tn_deliver_results(tn_frame *frame) {
   return TENON_OK;
 }
 
-void tn_release_temporaries(tn_frame *frame) {
+void tn_release_scratch(tn_frame *frame) {
   while (frame->scratch) {
     tenon_storage *storage = frame->scratch;
     frame->scratch = storage->next;
     tn_storage_release(storage);
   }
+}
+
+void tn_release_temporaries(tn_frame *frame) {
+  tn_release_scratch(frame);
   TN_FOR_EACH_BIT(i, frame->copied_inputs) tenon_tensor_release(&frame->input_copies[i]);
   TN_FOR_EACH_BIT(i, frame->allocated_outputs) tenon_tensor_release(&frame->outputs[i]);
 }

@@ -3,11 +3,31 @@
 #include "runtime/frame.h"
 #include "runtime/step.h"
 
+static tenon_status run_afresh_on(void *frame, void *stream) {
+  tenon_call *call = frame;
+  tn_release_scratch(frame);
+  tenon_call_cancel_reservations(call);
+  call->stream = stream;
+  return call->op->cuda(call);
+}
+
+// The built-in ops queue all their work through calls that the profiler sees. Others may not.
+static tenon_status run_timed(tn_frame *frame) {
+  tenon_call *call = &frame->call;
+  const tn_wiring *wiring = &call->request->runtime->wiring;
+  for (const tenon_op *const *builtin = wiring->ops; *builtin; builtin++) {
+    if (*builtin == call->op) return call->op->cuda(call);
+  }
+  return wiring->profiler->observe(call->request->recorder,
+                                   frame->forbids_capture ? NULL : call->op, run_afresh_on, frame);
+}
+
 static tenon_status run_kernel(tn_frame *frame, tenon_op_function kernel) {
-  const tn_target target = frame->call.request->device->target;
+  const tenon_request *request = frame->call.request;
+  const tn_target target = request->device->target;
   tn_thread_state previous;
   TENON_TRY(tn_enter(target, &previous));
-  const tenon_status status = kernel(&frame->call);
+  const tenon_status status = request->times_work ? run_timed(frame) : kernel(&frame->call);
   tn_leave(target, &previous);
   return status;
 }
@@ -26,6 +46,7 @@ static tenon_status run(tn_frame *frame, const tenon_tensor *const *inputs, int 
   tenon_any_options merged_options;
   TENON_TRY(tn_complete_options(call->op, options, &merged_options, &call->options));
   TENON_TRY(tn_accept_inputs(frame, inputs, input_count));
+  TENON_TRY(tn_follow_input_writers(frame));
   TENON_TRY(call->op->shape(call));
   TENON_TRY(tn_check_outputs(frame));
   if (call->request->capture) TENON_TRY(tn_check_capturable(frame));
@@ -57,7 +78,7 @@ tenon_status tenon_op_call(tenon_request *request, const tenon_op *op,
                            const tenon_tensor *const *inputs, int input_count, const void *options,
                            tenon_tensor *const *outputs, int output_count) {
   TENON_TRY(tn_check_op_handle(__func__, op));
-  TENON_TRY(tn_check_request(op->name, request));
+  TENON_TRY(tn_check_queueing(op->name, request));
   TENON_REQUIRE(input_count >= 0 && output_count >= 0 && (inputs || input_count == 0) &&
                     (outputs || output_count == 0),
                 "%s: inputs or outputs is NULL, or has a negative count", op->name);

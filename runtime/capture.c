@@ -17,11 +17,12 @@ static void note_outcome(tn_capture *capture, tenon_status status) {
   tn_save_message(&capture->message);
 }
 
-void tn_capture_keep(tn_capture *capture, tenon_storage *storage) {
+void tn_capture_keep(tn_capture *capture, tenon_storage *storage, bool is_written) {
   if (storage->home == capture->lane->timeline->id) return;
-  tenon_storage **kept = TN_ARRAY_PUSH(&capture->kept, tenon_storage *);
-  if (kept) tn_storage_retain(*kept = storage);
-  note_outcome(capture, kept ? TENON_OK : TENON_OUT_OF_MEMORY);
+  tn_kept_storage *kept = TN_ARRAY_PUSH(&capture->kept, tn_kept_storage);
+  if (!kept) return note_outcome(capture, TENON_OUT_OF_MEMORY);
+  *kept = (tn_kept_storage){storage, is_written};
+  tn_storage_retain(storage);
 }
 
 // Later calls may change an uploaded tensor in place, so each replay starts it from a copy.
@@ -57,20 +58,20 @@ static tenon_status record_call(tn_capture *capture, const tn_step *step) {
   return TENON_OK;
 }
 
+static tenon_status count_nodes(const tenon_request *lane, size_t *nodes) {
+  void *graph;
+  return TN_DRIVER_CALL(lane->device->target, graphs->count_captured(lane->stream, &graph, nodes));
+}
+
 static tenon_status outline_step(tn_capture *capture, const tn_step *step) {
-  const tenon_request *lane = capture->lane;
   tn_outline_step *outlined = TN_ARRAY_PUSH(&capture->outline, tn_outline_step);
   if (!outlined) return TENON_OUT_OF_MEMORY;
   *outlined = (tn_outline_step){step->name, tn_describe_step(step), step->first_node, 0};
-  return TN_DRIVER_CALL(lane->device->target,
-                        graphs->count_captured(lane->stream, &outlined->end_node));
+  return count_nodes(capture->lane, &outlined->end_node);
 }
 
 void tn_capture_begin_step(tn_capture *capture, tn_step *step) {
-  const tenon_request *lane = capture->lane;
-  if (!lane->stream) return;
-  note_outcome(capture, TN_DRIVER_CALL(lane->device->target,
-                                       graphs->count_captured(lane->stream, &step->first_node)));
+  if (capture->lane->stream) note_outcome(capture, count_nodes(capture->lane, &step->first_node));
 }
 
 void tn_capture_end_step(tn_capture *capture, const tn_step *step) {
@@ -101,14 +102,11 @@ static tenon_status open_lane(tn_capture *capture, tenon_request *request) {
   tn_runtime_retain(lane->runtime);
   tn_request_begin_arenas(lane, request->budget, request->caching);
   if (lane->timeline) {
-    TENON_TRY(tn_request_need_stream(lane));
-    lane->stream = lane->pooled_stream;
     TENON_TRY(
         tenon_tensor_empty(request, TENON_UINT8, TENON_DIMS(sizeof(tenon_fault)), &capture->fault));
     lane->fault = capture->fault.data;
     lane->fault_ticket = 1;
   }
-  lane->allocator->hold(lane->arena, lane->stream);
   return TENON_OK;
 }
 
@@ -121,6 +119,7 @@ typedef struct invocation {
 
 static void invoke(tn_capture *capture, const invocation *user) {
   tenon_request *lane = capture->lane;
+  lane->allocator->hold(lane->arena, lane->stream);
   lane->capture = capture;
   lane->state = TN_REQUEST_OPEN;
   note_outcome(capture, user->function(user->context, lane, user->inputs, user->outputs));
@@ -129,17 +128,25 @@ static void invoke(tn_capture *capture, const invocation *user) {
 }
 
 static void invoke_in_stream_capture(tn_capture *capture, const invocation *user) {
-  const tn_target target = capture->lane->device->target;
-  void *stream = capture->lane->stream;
+  tenon_request *lane = capture->lane;
+  const tn_target target = lane->device->target;
+  tn_capture_stream *borrowed = NULL;
   size_t nodes = 0;
+  note_outcome(capture,
+               TN_DRIVER_MAKE(target, graphs->take_stream(target.index, &tn_made), &borrowed));
+  if (!borrowed) return;
+  lane->stream = borrowed->stream;
   tn_gate_begin_capture();
-  note_outcome(capture, TN_DRIVER_CALL(target, graphs->begin_capture(stream)));
+  note_outcome(capture, TN_DRIVER_CALL(target, graphs->begin_capture(lane->stream)));
   if (capture->status == TENON_OK) {
     invoke(capture, user);
-    note_outcome(capture, TN_DRIVER_CALL(target, graphs->count_captured(stream, &nodes)));
-    note_outcome(capture, TN_DRIVER_CALL(target, graphs->end_capture(stream, &capture->graph)));
+    note_outcome(capture, count_nodes(lane, &nodes));
+    note_outcome(capture, TN_DRIVER_MAKE(target, graphs->end_capture(lane->stream, &tn_made),
+                                         &capture->graph));
   }
   tn_gate_end_capture();
+  lane->stream = NULL;
+  target.driver->graphs->return_stream(borrowed);
   if (capture->status != TENON_OK) return;
   note_outcome(capture,
                TN_DRIVER_CALL(target, graphs->count_work(capture->graph, &capture->work_nodes)));
@@ -168,7 +175,7 @@ void tn_capture_destroy(tn_capture *capture) {
       tenon_tensor_release(&call->tensors[i]);
     tn_free(call->tensors);
   }
-  TN_FOR_EACH(tenon_storage *const, kept, &capture->kept) tn_storage_release(*kept);
+  TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) tn_storage_release(kept->storage);
   tenon_tensor_release(&capture->fault);
   tn_free(capture->calls.items);
   tn_free(capture->kept.items);

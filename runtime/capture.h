@@ -1,7 +1,7 @@
 // Recording a function's calls, and owning all that they touch.
 //
-// The calls are made on a lane: a request that a graph keeps for its whole life. Nothing ever runs
-// on a lane's stream, so no other thread has a reason to touch it while it is being captured. The
+// The calls are made on a lane: a request that a graph keeps for its whole life. It has a stream
+// only while it is captured, which no other thread has a reason to touch. The
 // lane's arena is held, so what the calls free is reused among them and by nobody else.
 #ifndef TENON_RUNTIME_CAPTURE_H_
 #define TENON_RUNTIME_CAPTURE_H_
@@ -16,6 +16,11 @@ typedef struct tn_outline_step {
   tn_step_shapes shapes;
   size_t first_node, end_node;
 } tn_outline_step;
+
+typedef struct tn_kept_storage {
+  tenon_storage *storage;
+  bool is_written;
+} tn_kept_storage;
 
 struct tn_capture {
   tenon_request *lane;

@@ -6,11 +6,15 @@
 
 enum { TN_MICROSECOND = 1000, TN_MILLISECOND = 1000 * 1000, TN_SECOND = 1000 * 1000 * 1000 };
 
+static inline int64_t tn_nanoseconds(struct timespec time) {
+  return (int64_t)((uint64_t)time.tv_sec * TN_SECOND + (uint64_t)time.tv_nsec);
+}
+
 // Nanoseconds of CLOCK_MONOTONIC.
 static inline int64_t tn_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * TN_SECOND + now.tv_nsec;
+  return tn_nanoseconds(now);
 }
 
 static inline struct timespec tn_timespec(int64_t nanoseconds) {

@@ -1,10 +1,12 @@
 // The device table: everything that the host code asks of a CPU or a GPU.
 //
 // runtime/cpu and runtime/cuda fill it in, and tests replace it with a fake. Call its functions
-// through TN_DRIVER_CALL, which makes the device current for them.
+// through TN_DRIVER_CALL, which makes the device current for them. One that fails may leave
+// anything at all in its outputs, as CUDA does.
 #ifndef TENON_RUNTIME_DRIVER_H_
 #define TENON_RUNTIME_DRIVER_H_
 
+#include "runtime/array.h"
 #include "runtime/errors.h"
 #include "runtime/gate.h"
 #include "tenon/kernel.h"
@@ -13,12 +15,36 @@
 #define TN_LEGACY_STREAM ((void *)1)
 #define TN_PER_THREAD_STREAM ((void *)2)
 
+typedef enum tn_work_kind { TN_WORK_KERNEL, TN_WORK_COPY, TN_WORK_FILL } tn_work_kind;
+
+// One piece of work for a stream.
+typedef struct tn_work {
+  tn_work_kind kind;
+  const char *name;  // A kernel's, mangled.
+  unsigned grid[3], block[3];
+  void *to;
+  const void *from;
+  size_t bytes;
+  size_t row_bytes;  // A copy's first run of bytes, which is usually all of them.
+  void *node;        // Where it was found in a graph.
+} tn_work;
+
+typedef enum tn_place { TN_ON_DEVICE, TN_PINNED, TN_PAGEABLE } tn_place;
+
+// What `enter` changed on the calling thread, for `leave` to put back.
+typedef struct tn_thread_state {
+  void *context;
+  bool switched;
+  int capture_mode;
+} tn_thread_state;
+
 typedef struct tn_memory_driver {
   tenon_status (*allocate)(size_t bytes, bool pinned, void **out);
   tenon_status (*free)(void *memory, bool pinned);
   tenon_status (*available)(size_t *bytes);
   tenon_status (*copy)(void *to, const void *from, size_t bytes, void *stream);
   tenon_status (*fill)(void *memory, uint8_t value, size_t bytes, void *stream);
+  tenon_status (*locate)(const void *memory, tn_place *place);
 } tn_memory_driver;
 
 // Virtual memory: physical pages that map anywhere in a reserved range of addresses.
@@ -37,8 +63,12 @@ typedef struct tn_stream_driver {
   tenon_status (*destroy)(void *stream);
   tenon_status (*wait)(void *stream);
   tenon_status (*is_idle)(void *stream, bool *idle);
+  // The legacy stream counts as captured while any stream that it would wait for is.
   tenon_status (*is_capturing)(void *stream, bool *capturing);
   tenon_status (*follow)(void *stream, void *event);
+  // Queues a kernel that waits until the pinned `counter` reaches `goal`, or for a millisecond.
+  // With no counter the kernel is empty.
+  tenon_status (*hold)(void *stream, const unsigned *counter, unsigned goal);
 } tn_stream_driver;
 
 typedef struct tn_event_driver {
@@ -51,9 +81,23 @@ typedef struct tn_event_driver {
   tenon_status (*elapsed)(void *first, void *second, int64_t *nanoseconds);
 } tn_event_driver;
 
+// A stream to capture on. A wait for the whole device fails, and can crash, while any stream of its
+// context is captured. So this one has a context of its own, unless the driver is too old for that.
+typedef struct tn_capture_stream {
+  void *stream;
+  void *context;  // Or NULL.
+  int device;
+  struct tn_capture_stream *next;
+} tn_capture_stream;
+
 typedef struct tn_graph_driver {
+  tenon_status (*take_stream)(int device, tn_capture_stream **out);
+  void (*return_stream)(tn_capture_stream *stream);
+  // Like the driver's `enter`, for a stream that has a context.
+  tenon_status (*enter_context)(const tn_capture_stream *stream, tn_thread_state *previous);
   tenon_status (*begin_capture)(void *stream);
-  tenon_status (*count_captured)(void *stream, size_t *nodes);
+  // The graph so far, which the capture still owns. Fails if the capture was broken.
+  tenon_status (*count_captured)(void *stream, void **graph, size_t *nodes);
   // The capture ends even if this fails.
   tenon_status (*end_capture)(void *stream, void **graph);
   tenon_status (*count_work)(void *graph, size_t *nodes);  // Its kernels, copies and fills.
@@ -61,22 +105,20 @@ typedef struct tn_graph_driver {
   tenon_status (*instantiate)(void *graph, void **executable);
   tenon_status (*destroy_executable)(void *executable);
   tenon_status (*launch)(void *executable, void *stream);
+  // Appends a tn_work for each node, in an order in which they may run. Gives TENON_UNSUPPORTED for
+  // a graph that has other nodes. Each can then be launched alone, while the graph lives.
+  tenon_status (*list_work)(void *graph, tn_array *work);
+  tenon_status (*launch_work)(const tn_work *work, void *stream);
 } tn_graph_driver;
 
 // A context is a BLAS handle with its workspace. One stream uses it at a time.
 typedef struct tn_blas_driver {
   tenon_status (*create)(const tenon_device_info *device, void **context);
-  tenon_status (*destroy)(void *context);  // Waits for the whole device.
-  tenon_status (*bind)(void *context, void *stream, void **handle);
+  tenon_status (*destroy)(void *context);
+  // Once a handle has been `lent` to an op, each bind also undoes whatever that may have set.
+  tenon_status (*bind)(void *context, void *stream, bool lent, void **handle);
   tenon_status (*gemm)(void *handle, const tenon_gemm *gemm);
 } tn_blas_driver;
-
-// What `enter` changed on the calling thread, for `leave` to put back.
-typedef struct tn_thread_state {
-  void *context;
-  bool switched;
-  int capture_mode;
-} tn_thread_state;
 
 typedef struct tn_driver {
   tenon_status (*count_devices)(int *count);
@@ -127,6 +169,15 @@ static inline void tn_leave(tn_target target, const tn_thread_state *previous) {
       tn_leave(target, &tn_previous);                        \
     }                                                        \
     tn_result;                                               \
+  })
+
+// For a call that makes something, into `tn_made`. Sets the pointer `*out` only if it succeeds.
+#define TN_DRIVER_MAKE(target, call, out)                        \
+  __extension__({                                                \
+    __typeof__(*(out)) tn_made = NULL;                           \
+    const tenon_status tn_making = TN_DRIVER_CALL(target, call); \
+    if (tn_making == TENON_OK) *(out) = tn_made;                 \
+    tn_making;                                                   \
   })
 
 // For giving a resource back, where no caller could act on a failure. It tries twice, so that one

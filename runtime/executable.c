@@ -28,9 +28,7 @@ static void destroy_traced(tn_executable *executable) {
 static tenon_status launch(tn_executable *executable, void *graph, void *stream) {
   void **form = use_traced ? &executable->traced : &executable->plain;
   if (!*form) {
-    void *made;
-    TENON_TRY(TN_DRIVER_CALL(executable->target, graphs->instantiate(graph, &made)));
-    *form = made;
+    TENON_TRY(TN_DRIVER_MAKE(executable->target, graphs->instantiate(graph, &tn_made), form));
     if (use_traced) enlist(executable);
   }
   return TN_DRIVER_CALL(executable->target, graphs->launch(*form, stream));

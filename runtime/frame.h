@@ -20,6 +20,7 @@ typedef struct tn_frame {
   uint32_t channels_last_outputs;
   uint32_t allocated_outputs;  // outputs[i] is new memory, to hand over or to copy from.
   bool length_unknown;
+  bool forbids_capture;
 
   tenon_tensor input_copies[TENON_MAX_INPUTS];
   tenon_tensor outputs[TENON_MAX_OUTPUTS];
@@ -51,6 +52,8 @@ static inline int tn_data_dependent_dim(const tenon_tensor *declared) {
 // The steps by which the caller's tensors become the kernel's, in order.
 
 tenon_status tn_accept_inputs(tn_frame *frame, const tenon_tensor *const *inputs, int count);
+// Comes before the shape function, which may read what is on the host.
+tenon_status tn_follow_input_writers(const tn_frame *frame);
 // Holds what the caller supplied against what the shape function declared.
 tenon_status tn_check_outputs(const tn_frame *frame);
 tenon_status tn_check_capturable(const tn_frame *frame);
@@ -58,6 +61,7 @@ tenon_status tn_prepare_inputs(tn_frame *frame);
 tenon_status tn_prepare_outputs(tn_frame *frame);
 // After the kernel: copies back what went through temporaries, and hands over what was allocated.
 tenon_status tn_deliver_results(tn_frame *frame);
+void tn_release_scratch(tn_frame *frame);
 void tn_release_temporaries(tn_frame *frame);
 
 // Along `flexible_dim`, a supplied output may be longer than the result.

@@ -1,7 +1,7 @@
 // The gate through which all of Tenon's CUDA calls pass, in every runtime of the process.
 //
-// CUPTI is safely switched on or off only while no thread is in CUDA, and anything that waits for
-// a whole device ruins the captures under way. So the gate can be closed, and captures barred.
+// CUPTI is safely switched on or off only while no thread is in CUDA or is capturing, so the gate
+// can be closed. Nothing else closes it.
 //
 // A thread at the gate may hold a lock that one inside needs. Whoever closes it therefore gives up
 // after `patience` nanoseconds, and takes no lock that is held outside the gate.
@@ -12,18 +12,14 @@
 
 #include "tenon/status.h"
 
-// These nest. A thread that has ever entered does so again while it exits.
+// These nest. A thread that may have met CUPTI enters again while it exits.
 void tn_gate_enter(void);
 void tn_gate_leave(void);
 
 void tn_gate_begin_capture(void);
 void tn_gate_end_capture(void);
 
-// Waits for the captures under way, and holds new ones back. Other calls go on.
-tenon_status tn_gate_bar_captures(int64_t patience);
-void tn_gate_allow_captures(void);
-
-// Bars captures, and then waits until the calling thread is the only one that can call CUDA.
+// Waits for the captures under way, and then until only the calling thread can call CUDA.
 tenon_status tn_gate_close(int64_t patience);
 void tn_gate_open(void);
 

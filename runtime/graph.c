@@ -91,24 +91,30 @@ static tenon_status copy_out(tenon_request *request, tenon_graph *graph, const a
 }
 
 static tenon_status launch(tenon_request *request, tenon_graph *graph) {
-  const tn_profiler *profiler = request->runtime->wiring.profiler;
-  if (request->recorder) profiler->expect_graph(request->recorder, &graph->capture);
-  const tenon_status status =
-      tn_executable_launch(&graph->executable, graph->capture.graph, request->stream);
-  if (request->recorder) profiler->expect_graph(request->recorder, NULL);
-  return status;
+  const tn_capture *capture = &graph->capture;
+  TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) {
+    TENON_TRY(tn_request_follow_writer(request, kept->storage));
+  }
+  TENON_TRY(request->recorder
+                ? request->runtime->wiring.profiler->replay(request->recorder, capture,
+                                                            &graph->executable)
+                : tn_executable_launch(&graph->executable, capture->graph, request->stream));
+  TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) {
+    if (kept->is_written) tn_note_write(request->timeline, kept->storage);
+  }
+  // Taking turns orders the inputs already, and spares the next replay following this request.
+  for (int i = 0; i < graph->input_count; i++) atomic_store(&graph->inputs[i].storage->written, 0);
+  return TENON_OK;
 }
 
 // The captured kernels report bad values to the graph, so the request's record visits it.
 static tenon_status launch_with_faults(tenon_request *request, tenon_graph *graph) {
-  const tn_target target = graph->device->target;
   void *graphs = graph->capture.fault.data, *requests = &request->mailbox->replayed_fault;
   const size_t size = sizeof(tenon_fault);
-  TENON_TRY(request->has_replayed_fault
-                ? TN_DRIVER_CALL(target, memory->copy(graphs, requests, size, request->stream))
-                : TN_DRIVER_CALL(target, memory->fill(graphs, 0, size, request->stream)));
+  TENON_TRY(request->has_replayed_fault ? tn_request_queue_copy(request, graphs, requests, size)
+                                        : tn_request_queue_fill(request, graphs, 0, size));
   TENON_TRY(launch(request, graph));
-  TENON_TRY(TN_DRIVER_CALL(target, memory->copy(requests, graphs, size, request->stream)));
+  TENON_TRY(tn_request_queue_copy(request, requests, graphs, size));
   request->has_replayed_fault = true;
   return TENON_OK;
 }
@@ -152,13 +158,14 @@ static tenon_status replay(tenon_request *request, tenon_graph *graph, const arg
                 "the request is on another device or runtime than the graph, which is on %s",
                 tn_format_device(graph->device->info.device).text);
   TENON_TRY(check_fit(graph, given));
+  TENON_TRY(tn_request_submit(request));
   return TN_AS_STEP(request, (tn_step){.name = "replay"}, take_turn(request, graph, given));
 }
 
 tenon_status tenon_graph_replay(tenon_request *request, tenon_graph *graph,
                                 const tenon_tensor *inputs, int input_count, tenon_tensor *outputs,
                                 int output_count) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(graph);
   const arguments given = {inputs, outputs, input_count, output_count};
   TENON_TRY(tn_in_context(__func__, check_arguments(request, &given)));
@@ -172,9 +179,9 @@ static tenon_status build(tenon_request *request, tenon_graph *graph, tenon_grap
     TENON_TRY(tenon_tensor_empty(request, like->dtype, like->rank, like->shape, &graph->inputs[i]));
   }
   // The CPU runs the calls as it records them.
-  TENON_TRY(request->timeline
-                ? TN_DRIVER_CALL(graph->device->target, events->create(false, &graph->last_replay))
-                : copy_in(request, graph, given));
+  TENON_TRY(request->timeline ? TN_DRIVER_MAKE(graph->device->target,
+                                               events->create(false, &tn_made), &graph->last_replay)
+                              : copy_in(request, graph, given));
   const tn_step capturing = {.name = "capture", .queues_nothing = true};
   TENON_TRY(TN_AS_STEP(request, capturing,
                        tn_capture_record(&graph->capture, request, function, context, graph->inputs,
@@ -190,7 +197,7 @@ static tenon_status build(tenon_request *request, tenon_graph *graph, tenon_grap
 tenon_status tenon_graph_capture(tenon_request *request, tenon_graph_function function,
                                  void *context, const tenon_tensor *inputs, int input_count,
                                  tenon_tensor *outputs, int output_count, tenon_graph **out) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(function);
   TN_REQUIRE_NON_NULL(out);
   const arguments given = {inputs, outputs, input_count, output_count};

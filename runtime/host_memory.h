@@ -16,6 +16,11 @@ void tn_free(void *memory);
 // Gives freed memory back to the system now, and not over the next ten seconds of use.
 void tn_trim_host_memory(void);
 
+// jemalloc keeps freed memory for reuse. The first counts a tensor's, and the second trims unless
+// what is kept is within a few MiB of `most_bytes`.
+void tn_note_host_memory_freed(size_t bytes);
+void tn_limit_kept_host_memory(size_t most_bytes);
+
 // Lets a test see every allocation and free, and refuse an allocation by returning false. Set it
 // only while no other thread is in Tenon.
 typedef struct tn_host_memory_observer {

@@ -27,7 +27,7 @@ tenon_status tenon_call_scratch(tenon_call *call, int64_t count, size_t size, vo
 tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_t value, size_t bytes) {
   if (bytes == 0) return TENON_OK;
   call->request->fill_count++;
-  return driver_of(call)->memory->fill(data, value, bytes, call->stream);
+  return tn_request_queue_fill(call->request, data, value, bytes);
 }
 
 tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes, void *out) {
@@ -36,7 +36,7 @@ tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes, v
                 sizeof mailbox->reply, bytes);
   TENON_TRY(tn_refuse_in_capture(call->request, "a wait for the device"));
   if (mailbox && bytes) {
-    TENON_TRY(driver_of(call)->memory->copy(mailbox->reply, data, bytes, call->stream));
+    TENON_TRY(tn_request_queue_copy(call->request, mailbox->reply, data, bytes));
     data = mailbox->reply;
   }
   TENON_TRY(tn_request_drain(call->request));
@@ -44,15 +44,20 @@ tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes, v
   return TENON_OK;
 }
 
-tenon_status tenon_call_cublas(tenon_call *call, void **out) {
+static tenon_status need_blas(const tenon_call *call) {
   tenon_request *request = call->request;
+  if (request->blas) return TENON_OK;
+  TENON_TRY(TN_DRIVER_MAKE(request->device->target, blas->create(call->device, &tn_made),
+                           &request->blas));
+  atomic_fetch_add(&request->device->blas_count, 1);
+  return TENON_OK;
+}
+
+tenon_status tenon_call_cublas(tenon_call *call, void **out) {
   const tn_blas_driver *blas = driver_of(call)->blas;
   TENON_REQUIRE(blas->create, "there is no cuBLAS handle on the CPU");
-  if (!request->blas) {
-    TENON_TRY(blas->create(call->device, &request->blas));
-    atomic_fetch_add(&request->device->blas_count, 1);
-  }
-  return blas->bind(request->blas, call->stream, out);
+  TENON_TRY(need_blas(call));
+  return blas->bind(call->request->blas, call->stream, true, out);
 }
 
 // BLAS libraries print or abort on a bad leading dimension, so none may reach them.
@@ -78,6 +83,19 @@ static tenon_gemm transposed(const tenon_gemm *gemm) {
   return result;
 }
 
+typedef struct product {
+  const tenon_call *call;
+  const tenon_gemm *gemm;
+} product;
+
+static tenon_status multiply_on(void *context, void *stream) {
+  const product *p = context;
+  const tn_blas_driver *blas = driver_of(p->call)->blas;
+  void *handle;
+  TENON_TRY(blas->bind(p->call->request->blas, stream, false, &handle));
+  return blas->gemm(handle, p->gemm);
+}
+
 tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
   tenon_gemm gemm = {0};
   TENON_TRY(tn_read_struct("tenon_gemm", given, &gemm, sizeof gemm));
@@ -88,9 +106,28 @@ tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
   TENON_TRY(check_operand("b", &gemm.b, gemm.k, gemm.n));
   TENON_TRY(check_operand("c", &gemm.c, gemm.m, gemm.n));
   if (gemm.c.column_major) gemm = transposed(&gemm);
-  void *handle = NULL;
-  if (driver_of(call)->blas->create) TENON_TRY(tenon_call_cublas(call, &handle));
-  return driver_of(call)->blas->gemm(handle, &gemm);
+  const tn_blas_driver *blas = driver_of(call)->blas;
+  if (!blas->create) return blas->gemm(NULL, &gemm);
+  TENON_TRY(need_blas(call));
+  const tenon_request *request = call->request;
+  product p = {call, &gemm};
+  return request->times_work
+             ? request->runtime->wiring.profiler->observe(request->recorder, blas, multiply_on, &p)
+             : multiply_on(&p, call->stream);
+}
+
+bool tenon_call_times_launches(const tenon_call *call) { return call->request->times_work; }
+
+void tenon_call_begin_launch(const tenon_call *call, const char *name, const unsigned grid[3],
+                             const unsigned block[3]) {
+  tn_request_begin_work(call->request, &(tn_work){.kind = TN_WORK_KERNEL,
+                                                  .name = name,
+                                                  .grid = {grid[0], grid[1], grid[2]},
+                                                  .block = {block[0], block[1], block[2]}});
+}
+
+tenon_status tenon_call_end_launch(const tenon_call *call, tenon_status status) {
+  return tn_request_end_work(call->request, status);
 }
 
 tenon_fault_reporter tenon_call_fault_reporter(const tenon_call *call, const char *format) {

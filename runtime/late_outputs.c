@@ -45,6 +45,7 @@ tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length) {
   tn_frame *frame = tn_frame_of(call);
   TENON_REQUIRE(frame->length_unknown && length >= 0,
                 "tenon_call_resolve_length needs a TENON_DATA_DEPENDENT size and a length");
+  TENON_TRY(tn_request_submit(call->request));  // The kernel cannot be run again after this.
   TN_FOR_EACH_BIT(i, frame->declared_outputs) {
     tenon_tensor *output = &frame->outputs[i];
     const int dim = tn_data_dependent_dim(output);

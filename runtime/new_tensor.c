@@ -57,7 +57,7 @@ tenon_status tenon_tensor_empty_host(tenon_request *request, tenon_dtype dtype, 
 
 tenon_status tenon_tensor_from_values(tenon_request *request, const void *values, tenon_dtype dtype,
                                       int rank, const int64_t *shape, tenon_tensor *out) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(out);
   tenon_tensor tensor = {0};
   TENON_TRY(tn_in_context(__func__, make_empty(request, false, dtype, rank, shape, &tensor)));

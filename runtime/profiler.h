@@ -2,13 +2,15 @@
 #ifndef TENON_RUNTIME_PROFILER_H_
 #define TENON_RUNTIME_PROFILER_H_
 
-#include "tenon/request.h"
+#include "runtime/executable.h"
 
 typedef struct tn_profiling tn_profiling;  // One runtime's settings and state.
 typedef struct tn_recorder tn_recorder;    // One request's.
 typedef struct tn_step tn_step;
 typedef struct tn_capture tn_capture;
 typedef struct tn_tracer tn_tracer;
+
+typedef tenon_status (*tn_queueing_code)(void *context, void *stream);
 
 typedef struct tn_profiler {
   // Sets runtime->profiling.
@@ -21,8 +23,19 @@ typedef struct tn_profiler {
   // These never fail: what they cannot record, they count.
   void (*enter)(tn_recorder *recorder, tn_step *step);
   void (*leave)(tn_recorder *recorder, const tn_step *step, tenon_status status);
-  // Says that the thread's next launch is of this graph, or with NULL that it no longer is.
-  void (*expect_graph)(tn_recorder *recorder, const tn_capture *capture);
+  // Launches a graph on the request's stream.
+  tenon_status (*replay)(tn_recorder *recorder, const tn_capture *capture,
+                         tn_executable *executable);
+
+  // The rest are for a request that `times_work`. The first two bracket one piece of work.
+  void (*begin_work)(tn_recorder *recorder, const tn_work *work);
+  void (*end_work)(tn_recorder *recorder, tenon_status status);
+  // Runs code that queues work without saying so. To see that work it captures the code, and runs
+  // it again if the capture fails. `identity` stands for the code, or is NULL to forbid a capture.
+  tenon_status (*observe)(tn_recorder *recorder, const void *identity, tn_queueing_code code,
+                          void *context);
+  // Ends such a capture early, and queues its work.
+  tenon_status (*submit)(tn_recorder *recorder);
 } tn_profiler;
 
 #endif  // TENON_RUNTIME_PROFILER_H_

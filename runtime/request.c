@@ -5,11 +5,6 @@
 #include "runtime/request_pool.h"
 #include "runtime/settings.h"
 
-tenon_status tn_request_need_stream(tenon_request *request) {
-  if (request->pooled_stream) return TENON_OK;
-  return TN_DRIVER_CALL(request->device->target, streams->create(&request->pooled_stream));
-}
-
 void tn_request_begin_arenas(tenon_request *request, size_t budget, bool caching) {
   request->budget = budget;
   request->caching = caching;
@@ -25,18 +20,14 @@ void tn_request_end_arenas(tenon_request *request) {
 static tenon_status open_stream(tenon_request *request, void *callers_stream) {
   const tn_target target = request->device->target;
   if (callers_stream) {
-    bool capturing = false;
-    TENON_TRY(TN_DRIVER_CALL(target, streams->is_capturing(callers_stream, &capturing)));
-    if (capturing) {
-      return TENON_FAIL(TENON_INVALID_STATE,
-                        "the stream is being captured, and its graph would not own Tenon's memory");
-    }
-  } else {
-    TENON_TRY(tn_request_need_stream(request));
+    TENON_TRY(tn_refuse_hosts_capture(target, callers_stream));
+  } else if (!request->pooled_stream) {
+    TENON_TRY(TN_DRIVER_MAKE(target, streams->create(&tn_made), &request->pooled_stream));
   }
   void *stream = callers_stream ? callers_stream : request->pooled_stream;
   TENON_TRY(tn_timeline_open(request->timeline, stream, callers_stream != NULL));
   request->stream = stream;
+  request->callers_stream = callers_stream;
   return TENON_OK;
 }
 
@@ -74,7 +65,7 @@ tenon_status tenon_request_begin(tenon_runtime *runtime, const tenon_request_opt
   TN_REQUIRE_NON_NULL(out);
   tenon_request_options known = {0};
   TENON_TRY(tn_read_struct("tenon_request_options", options, &known, sizeof known));
-  TENON_REQUIRE((unsigned)known.profile <= TENON_PROFILE_KERNELS,
+  TENON_REQUIRE((unsigned)known.profile <= TENON_PROFILE_CUPTI,
                 "%s: %d is not a tenon_profile_level", __func__, known.profile);
   tenon_request *request;
   TENON_TRY(tn_in_context(__func__, begin(runtime, &known, &request)));
@@ -92,9 +83,27 @@ tenon_status tenon_request_begin(tenon_runtime *runtime, const tenon_request_opt
 tenon_status tn_request_drain(tenon_request *request) {
   TENON_TRY(tn_refuse_in_capture(request, "a wait for the device"));
   if (!request->timeline) return TENON_OK;
+  TENON_TRY(tn_request_submit(request));
   const tenon_status status = tn_timeline_wait(request->timeline);
   tn_timeline_collect(request->timeline);
   return status;
+}
+
+tenon_status tn_request_queue_copy(tenon_request *request, void *to, const void *from,
+                                   size_t bytes) {
+  const tn_target target = request->device->target;
+  tn_request_begin_work(
+      request,
+      &(tn_work){.kind = TN_WORK_COPY, .to = to, .from = from, .bytes = bytes, .row_bytes = bytes});
+  return tn_request_end_work(
+      request, TN_DRIVER_CALL(target, memory->copy(to, from, bytes, request->stream)));
+}
+
+tenon_status tn_request_queue_fill(tenon_request *request, void *to, uint8_t value, size_t bytes) {
+  const tn_target target = request->device->target;
+  tn_request_begin_work(request, &(tn_work){.kind = TN_WORK_FILL, .bytes = bytes});
+  return tn_request_end_work(
+      request, TN_DRIVER_CALL(target, memory->fill(to, value, bytes, request->stream)));
 }
 
 // For an idle stream. Forgets every fault, and returns one of them or NULL.
@@ -107,7 +116,7 @@ static const tenon_fault *take_fault(tenon_request *request) {
 }
 
 tenon_status tenon_request_wait(tenon_request *request) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TENON_TRY(tn_in_context(__func__, tn_request_drain(request)));
   const tenon_fault *fault = request->mailbox ? take_fault(request) : NULL;
   if (!fault) return TENON_OK;
@@ -121,6 +130,7 @@ void tenon_request_end(tenon_request *request) {
   tenon_runtime *runtime = request->runtime;
   tn_recorder *recorder = request->recorder;
   request->recorder = NULL;
+  request->times_work = false;
   request->state = TN_REQUEST_ENDED;
   if (request->timeline) tn_timeline_close(request->timeline);
   tn_request_end_arenas(request);
@@ -130,12 +140,14 @@ void tenon_request_end(tenon_request *request) {
 }
 
 tenon_status tenon_request_follow(tenon_request *request, tenon_request *earlier) {
-  TENON_TRY(tn_check_request(__func__, request));
-  TENON_TRY(tn_check_request(__func__, earlier));
+  TENON_TRY(tn_check_queueing(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, earlier));
   TENON_TRY(tn_refuse_in_capture(request->capture ? request : earlier, __func__));
   if (request == earlier || !earlier->timeline) return TENON_OK;
   if (!request->timeline) return tn_request_drain(earlier);
-  return tn_timeline_follow(request->timeline, earlier->timeline);
+  TENON_TRY(tn_request_submit(earlier));
+  return tn_timeline_precede(earlier->timeline, tn_stamp(), request->device->target,
+                             request->timeline->stream);
 }
 
 tenon_device tenon_request_device(const tenon_request *request) {

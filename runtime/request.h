@@ -3,11 +3,13 @@
 #define TENON_RUNTIME_REQUEST_H_
 
 #include "runtime/runtime.h"
+#include "runtime/writers.h"
 
 // Pinned memory through which a GPU tells the host small things.
 typedef struct tn_mailbox {
   tenon_fault fault, replayed_fault;
   char reply[64];
+  unsigned holds_released;  // See the driver's `hold`.
 } tn_mailbox;
 
 typedef enum tn_request_state {
@@ -33,6 +35,7 @@ struct tenon_request {
 
   tn_request_state state;
   void *stream;
+  void *callers_stream;  // Or NULL. A kernel trace moves `stream` elsewhere while it captures.
   size_t budget;
   bool caching;
   tenon_fault *fault;               // Where kernels report.
@@ -41,6 +44,7 @@ struct tenon_request {
   int64_t fill_count;
 
   tn_recorder *recorder;
+  bool times_work;  // The recorder times each kernel, copy and fill, and so must be told of them.
   tn_capture *capture;
   int step_depth;  // Counted only while one of those two watches.
 };
@@ -65,30 +69,81 @@ static inline tenon_status tn_check_request(const char *function, const tenon_re
   return TENON_OK;
 }
 
+// The same for a call that queues work or waits, which the host's own capture must not get.
+static inline tenon_status tn_check_queueing(const char *function, const tenon_request *request) {
+  TENON_TRY(tn_check_request(function, request));
+  if (!request->callers_stream) return TENON_OK;
+  return tn_in_context(function,
+                       tn_refuse_hosts_capture(request->device->target, request->callers_stream));
+}
+
 static inline tenon_status tn_refuse_in_capture(const tenon_request *request, const char *what) {
   if (!request->capture) return TENON_OK;
   return TENON_FAIL(TENON_INVALID_STATE, "%s cannot be captured in a graph", what);
 }
 
 // Parts of beginning and ending, which lanes share.
-tenon_status tn_request_need_stream(tenon_request *request);
 void tn_request_begin_arenas(tenon_request *request, size_t budget, bool caching);
 void tn_request_end_arenas(tenon_request *request);
 
 // Waits for the stream without reporting faults.
 tenon_status tn_request_drain(tenon_request *request);
 
+// These bracket one piece of work. The second returns `status`.
+static inline void tn_request_begin_work(const tenon_request *request, const tn_work *work) {
+  if (request->times_work) request->runtime->wiring.profiler->begin_work(request->recorder, work);
+}
+
+static inline tenon_status tn_request_end_work(const tenon_request *request, tenon_status status) {
+  if (request->times_work) request->runtime->wiring.profiler->end_work(request->recorder, status);
+  return status;
+}
+
+tenon_status tn_request_queue_copy(tenon_request *request, void *to, const void *from,
+                                   size_t bytes);
+tenon_status tn_request_queue_fill(tenon_request *request, void *to, uint8_t value, size_t bytes);
+
+// Comes before anything that needs the work so far to be on the stream, and not in a trace's
+// capture.
+static inline tenon_status tn_request_submit(const tenon_request *request) {
+  return request->times_work ? request->runtime->wiring.profiler->submit(request->recorder)
+                             : TENON_OK;
+}
+
 // Makes a GPU's capture own a reference to `storage`.
-void tn_capture_keep(tn_capture *capture, tenon_storage *storage);
+void tn_capture_keep(tn_capture *capture, tenon_storage *storage, bool is_written);
+
+// Comes before the request reads or writes the storage. A graph leaves this to each replay.
+static inline tenon_status tn_request_follow_writer(const tenon_request *request,
+                                                    tenon_storage *storage) {
+  if (!tn_has_other_writer(storage, request->timeline)) return TENON_OK;
+  if (!request->timeline) return tn_follow_writer(storage, request->device->target, NULL);
+  return request->capture
+             ? TENON_OK
+             : tn_follow_writer(storage, request->device->target, request->timeline->stream);
+}
+
+// The GPU never touches host memory that is not pinned.
+static inline bool tn_is_pageable(const tenon_tensor *tensor) {
+  return tensor->device.type == TENON_DEVICE_CPU && !tensor->storage->pinned;
+}
 
 static inline void tn_request_note_use(const tenon_request *request, const tenon_tensor *tensor) {
-  // The GPU never touches host memory that is not pinned.
-  if (!request->timeline || (tensor->device.type == TENON_DEVICE_CPU && !tensor->storage->pinned))
-    return;
+  if (!request->timeline || tn_is_pageable(tensor)) return;
   if (request->capture) {
-    tn_capture_keep(request->capture, tensor->storage);
+    tn_capture_keep(request->capture, tensor->storage, false);
   } else {
     tn_timeline_note_use(request->timeline, tensor->storage);
+  }
+}
+
+// Comes after the write has been queued.
+static inline void tn_request_note_write(const tenon_request *request, const tenon_tensor *tensor) {
+  if (!request->timeline || tn_is_pageable(tensor)) return;
+  if (request->capture) {
+    tn_capture_keep(request->capture, tensor->storage, true);
+  } else {
+    tn_note_write(request->timeline, tensor->storage);
   }
 }
 

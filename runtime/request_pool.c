@@ -1,7 +1,5 @@
 #include "runtime/request_pool.h"
 
-#include "runtime/clock.h"
-
 // A request that ended with work in flight is passed over, so that the next does not queue behind
 // it. With this many such, the oldest is taken anyway, which bounds the streams and handles.
 enum { MOST_BUSY_REQUESTS = 16 };
@@ -39,11 +37,13 @@ static tenon_request **idle_list(tn_device *device, bool lanes) {
 
 static tenon_request *take_idle(tn_device *device, bool lane, const void *stream) {
   pthread_mutex_lock(&device->pool_lock);
-  tenon_request **link = idle_list(device, lane);
-  for (int busy = 1; *link && !would_not_wait(*link, stream); busy++) {
-    if (busy >= MOST_BUSY_REQUESTS && !(*link)->next_idle) break;
-    link = &(*link)->next_idle;
+  tenon_request **link = idle_list(device, lane), **oldest_busy = NULL;
+  int busy = 0;
+  for (; *link && !would_not_wait(*link, stream); link = &(*link)->next_idle) {
+    if (!tn_timeline_can_open((*link)->timeline, stream)) continue;
+    if (++busy >= MOST_BUSY_REQUESTS) oldest_busy = link;
   }
+  if (!*link && oldest_busy) link = oldest_busy;
   tenon_request *request = *link;
   if (request) *link = request->next_idle;
   pthread_mutex_unlock(&device->pool_lock);
@@ -95,21 +95,11 @@ void tn_drain_request_pool(tn_device *device) {
   }
 }
 
-// This waits for the whole device, which would break a capture in another runtime.
-static void destroy_blas(tn_target target, void *blas) {
-  tn_saved_message message;
-  tn_save_message(&message);
-  const bool barred = tn_gate_bar_captures(INT64_C(5) * TN_SECOND) == TENON_OK;
-  tn_restore_message(&message);
-  TN_DRIVER_RELEASE(target, blas->destroy(blas));
-  if (barred) tn_gate_allow_captures();
-}
-
 static void destroy_all(tn_target target, tenon_request *list) {
   while (list) {
     tenon_request *request = list;
     list = request->next_idle;
-    if (request->blas) destroy_blas(target, request->blas);
+    if (request->blas) TN_DRIVER_RELEASE(target, blas->destroy(request->blas));
     if (request->pooled_stream) TN_DRIVER_RELEASE(target, streams->destroy(request->pooled_stream));
     if (request->mailbox) TN_DRIVER_RELEASE(target, memory->free(request->mailbox, true));
     if (request->timeline) tn_timeline_destroy(request->timeline);

@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include "runtime/host_streams.h"
 #include "runtime/request_pool.h"
 #include "runtime/settings.h"
 
@@ -22,9 +23,12 @@ static tenon_status count_gpus(const tn_wiring *wiring, const tenon_runtime_opti
   return status == TENON_UNAVAILABLE ? TENON_OK : status;
 }
 
-// Linux would grant more than exists, and kill the process when it was used.
+// Linux would grant more than exists, and kill the process when it was used. So by default, an
+// eighth of the host's memory is left for all that is not a tensor.
 static size_t limit_within(size_t limit, const tn_device *device) {
-  return limit && limit < device->info.total_memory ? limit : device->info.total_memory;
+  const size_t total = device->info.total_memory;
+  if (limit == 0 && device->info.device.type == TENON_DEVICE_CPU) return total - total / 8;
+  return limit && limit < total ? limit : total;
 }
 
 static tenon_status open_device(tenon_runtime *runtime, tn_target target, tenon_device id) {
@@ -84,6 +88,8 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
   pthread_mutex_init(&runtime->registry.add_lock, NULL);
   runtime->options = options;
   runtime->wiring = *wiring;
+  runtime->gpu_count = gpu_count;
+  if (gpu_count > 0) tn_host_streams_retain(wiring->gpu_driver, gpu_count);
   if (gpu_count == 0) {
     tn_save_message(&runtime->why_no_gpu);
     tn_log(&options, TENON_LOG_INFO, "no GPU: %s", runtime->why_no_gpu.text);
@@ -104,6 +110,7 @@ void tn_runtime_release(tenon_runtime *runtime) {
   if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
   if (runtime->profiling) runtime->wiring.profiler->close(runtime->profiling);
   for (int i = 0; i < runtime->device_count; i++) tn_drain_request_pool(&runtime->devices[i]);
+  if (runtime->gpu_count > 0) tn_host_streams_release();
   for (int i = 0; i < runtime->device_count; i++) {
     tn_device *device = &runtime->devices[i];
     if (device->heap) runtime->wiring.allocator->close_heap(device->heap);
@@ -120,7 +127,7 @@ void tenon_runtime_destroy(tenon_runtime *runtime) {
 }
 
 int tenon_runtime_gpu_count(const tenon_runtime *runtime) {
-  return runtime ? runtime->device_count - 1 : 0;
+  return runtime ? runtime->gpu_count : 0;
 }
 
 tenon_status tn_runtime_find_device(tenon_runtime *runtime, tenon_device device, tn_device **out) {
@@ -154,6 +161,7 @@ tenon_status tenon_runtime_device_info(tenon_runtime *runtime, tenon_device id,
   TENON_TRY(tn_runtime_find_device(runtime, id, &device));
   tenon_device_info known = device->info;
   TENON_TRY(TN_DRIVER_CALL(device->target, memory->available(&known.free_memory)));
+  if (known.free_memory > known.total_memory) known.free_memory = known.total_memory;
   known.streams = atomic_load(&device->request_count);
   known.blas_handles = atomic_load(&device->blas_count);
   return tn_write_struct("tenon_device_info", &known, sizeof known, info);

@@ -36,7 +36,8 @@ struct tenon_runtime {
   tn_registry registry;
   tn_profiling *profiling;
   tn_saved_message why_no_gpu;
-  int device_count;
+  int gpu_count;
+  int device_count;     // Those that are open: the GPUs and one more, once creation has succeeded.
   tn_device devices[];  // The CPU, then the GPUs.
 };
 

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "runtime/errors.h"
+#include "runtime/text.h"
 
 // No struct will ever be this long, so a larger size is an uninitialised one.
 enum { LONGEST_STRUCT = 4096 };
@@ -47,7 +48,9 @@ void tn_log(const tenon_runtime_options *options, tenon_log_level level, const c
   va_start(arguments, format);
   const int length = vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
-  if (length >= 0) options->log(options->log_context, level, message);
+  if (length < 0) return;
+  tn_make_printable(message);
+  options->log(options->log_context, level, message);
 }
 
 tn_switch tn_environment_switch(const tenon_runtime_options *options, const char *variable) {

@@ -49,6 +49,8 @@ void tenon_call_will_write(tenon_call *call, int index) {
   set_bit(&tn_frame_of(call)->written_inputs, index, input_at(call, index) != NULL);
 }
 
+void tenon_call_forbid_capture(tenon_call *call) { tn_frame_of(call)->forbids_capture = true; }
+
 tenon_status tenon_call_require_dtype(const tenon_call *call, int index, tenon_dtype dtype) {
   const tenon_tensor *input = input_at(call, index);
   TENON_REQUIRE(!input || input->dtype == dtype, "%s has dtype %s, but must be %s",

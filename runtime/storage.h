@@ -16,9 +16,10 @@ struct tenon_storage {
   void (*on_retire)(tenon_storage *storage);
   // The id of a timeline whose work `destroy` itself takes into account, or 0.
   uint64_t home;
-  _Atomic uint64_t users;  // The bits of the other timelines that queued work on the memory.
-  uint64_t released_at;    // The clock when the last reference went.
-  tenon_storage *next;     // For whichever list holds it: a call's scratch, or a timeline's.
+  _Atomic uint64_t users;    // The bits of the other timelines that queued work on the memory.
+  _Atomic uint64_t written;  // The last write that may not have finished: see runtime/writers.h.
+  uint64_t released_at;      // The clock when the last reference went.
+  tenon_storage *next;       // For whichever list holds it: a call's scratch, or a timeline's.
   bool pinned;
   bool read_only;
 };
@@ -26,6 +27,7 @@ struct tenon_storage {
 static inline void tn_storage_init(tenon_storage *storage, size_t bytes, uint64_t home) {
   atomic_init(&storage->references, 1);
   atomic_init(&storage->users, 0);
+  atomic_init(&storage->written, 0);
   storage->bytes = bytes;
   storage->home = home;
   storage->read_only = false;

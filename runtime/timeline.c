@@ -21,12 +21,24 @@ static tn_timeline *take_timeline(void) {
   if (timeline && slot == count) {
     pthread_mutex_init(&timeline->lock, NULL);
     atomic_init(&timeline->passed, DONE);
+    timeline->slot = (unsigned)slot;
     timeline->bit = UINT64_C(1) << (slot % 64);
     atomic_store(&timeline_count, count + 1);
   }
   if (timeline) timeline->taken = true;
   pthread_mutex_unlock(&table_lock);
   return timeline;
+}
+
+tn_timeline *tn_timeline_at(unsigned slot) { return &timelines[slot]; }
+
+tenon_status tn_refuse_hosts_capture(tn_target target, void *stream) {
+  bool capturing = false;
+  TENON_TRY(TN_DRIVER_CALL(target, streams->is_capturing(stream, &capturing)));
+  if (!capturing) return TENON_OK;
+  return TENON_FAIL(TENON_INVALID_STATE,
+                    "the stream is being captured, and its graph would not own Tenon's memory; "
+                    "use tenon_graph_capture");
 }
 
 tenon_status tn_timeline_create(tn_target target, tn_timeline **out) {
@@ -49,9 +61,13 @@ tenon_status tn_timeline_create(tn_target target, tn_timeline **out) {
 
 // The functions from here to `poll` need the timeline's lock.
 
+static uint64_t present_of(const tn_timeline *timeline) {
+  return timeline->held_at ? timeline->held_at : tick();
+}
+
 static void advance(tn_timeline *timeline, uint64_t time) {
   if (time >= timeline->event_time) timeline->event_time = 0;
-  if (!timeline->stream && !timeline->event_time) time = DONE;
+  if (!timeline->stream && !timeline->event_time && !timeline->stranded_on) time = DONE;
   if (time > tn_timeline_passed(timeline)) atomic_store(&timeline->passed, time);
 }
 
@@ -68,25 +84,21 @@ static void *reachable_stream(const tn_timeline *timeline, bool desperate) {
   return desperate ? TN_LEGACY_STREAM : NULL;
 }
 
-// A query or an event would break a capture that the host has begun. Asking about the legacy stream
-// fails while any blocking stream is being captured.
-static bool is_in_hosts_capture(const tn_timeline *timeline, void *stream, bool if_unsure) {
-  if (!timeline->stream_is_callers) return false;
-  bool capturing = false;
-  const tenon_status asked =
-      TN_DRIVER_CALL(timeline->target, streams->is_capturing(stream, &capturing));
-  return asked == TENON_OK ? capturing : if_unsure && asked != TENON_DEVICE_LOST;
+static tenon_status check_stream(const tn_timeline *timeline, void *stream) {
+  const tenon_status status =
+      timeline->stream_is_callers ? tn_refuse_hosts_capture(timeline->target, stream) : TENON_OK;
+  return status == TENON_DEVICE_LOST ? TENON_OK : status;
 }
 
 static tenon_status record_event(tn_timeline *timeline, void *stream) {
-  const uint64_t now = tick();
+  const uint64_t now = present_of(timeline);
   TENON_TRY(TN_DRIVER_CALL(timeline->target, events->record(timeline->event, stream)));
   timeline->event_time = now;
   return TENON_OK;
 }
 
 static bool advance_if_idle(tn_timeline *timeline, void *stream) {
-  const uint64_t now = tick();
+  const uint64_t now = present_of(timeline);
   bool idle = false;
   if (!is_finished(TN_DRIVER_CALL(timeline->target, streams->is_idle(stream, &idle)), &idle)) {
     return false;
@@ -95,12 +107,30 @@ static bool advance_if_idle(tn_timeline *timeline, void *stream) {
   return true;
 }
 
+// Marks the end of the work on `stream`, and lets go of it.
+static void leave_stream(tn_timeline *timeline, void *stream) {
+  const bool is_stranded = check_stream(timeline, stream) == TENON_INVALID_STATE;
+  bool finished = !is_stranded && advance_if_idle(timeline, stream);
+  if (!is_stranded && !finished && record_event(timeline, stream) != TENON_OK) {
+    // Without an event there is no later way to tell.
+    TN_DRIVER_RELEASE(timeline->target, streams->wait(stream));
+    finished = true;
+  }
+  timeline->stream = NULL;
+  // The legacy stream follows every thread's cudaStreamPerThread.
+  timeline->stranded_on = !is_stranded                     ? NULL
+                          : stream == TN_PER_THREAD_STREAM ? TN_LEGACY_STREAM
+                                                           : stream;
+  if (finished) advance(timeline, DONE);
+}
+
 static void poll(tn_timeline *timeline, bool desperate) {
   if (tn_timeline_is_done(timeline)) return;
   tn_saved_message message;  // A failed poll only means "not yet".
   tn_save_message(&message);
+  if (timeline->stranded_on == TN_LEGACY_STREAM) leave_stream(timeline, TN_LEGACY_STREAM);
   void *stream = reachable_stream(timeline, desperate);
-  if (stream && is_in_hosts_capture(timeline, stream, true)) stream = NULL;
+  if (stream && check_stream(timeline, stream) != TENON_OK) stream = NULL;
   if (!stream || !advance_if_idle(timeline, stream)) {
     bool passed = false;
     if (timeline->event_time &&
@@ -116,8 +146,10 @@ static void poll(tn_timeline *timeline, bool desperate) {
 
 void tn_timeline_finish(tn_timeline *timeline) {
   const tn_target target = timeline->target;
+  if (!tn_timeline_can_open(timeline, NULL)) tn_timeline_poll(timeline, false);
   if (!tn_timeline_is_done(timeline)) TN_DRIVER_RELEASE(target, events->wait(timeline->event));
   pthread_mutex_lock(&timeline->lock);
+  timeline->stranded_on = NULL;
   advance(timeline, DONE);
   pthread_mutex_unlock(&timeline->lock);
   tn_timeline_collect(timeline);
@@ -130,6 +162,13 @@ void tn_timeline_destroy(tn_timeline *timeline) {
   pthread_mutex_unlock(&table_lock);
 }
 
+bool tn_timeline_can_open(tn_timeline *timeline, const void *stream) {
+  pthread_mutex_lock(&timeline->lock);
+  const bool can = !timeline->stranded_on || timeline->stranded_on == stream;
+  pthread_mutex_unlock(&timeline->lock);
+  return can;
+}
+
 tenon_status tn_timeline_open(tn_timeline *timeline, void *stream, bool stream_is_callers) {
   tenon_status status = TENON_OK;
   pthread_mutex_lock(&timeline->lock);
@@ -140,6 +179,7 @@ tenon_status tn_timeline_open(tn_timeline *timeline, void *stream, bool stream_i
   }
   if (status == TENON_OK) {
     timeline->stream = stream;
+    timeline->stranded_on = NULL;
     timeline->stream_is_callers = stream_is_callers;
     timeline->opener = pthread_self();
   }
@@ -151,16 +191,7 @@ void tn_timeline_close(tn_timeline *timeline) {
   tn_saved_message message;
   tn_save_message(&message);
   pthread_mutex_lock(&timeline->lock);
-  void *stream = reachable_stream(timeline, true);
-  if (is_in_hosts_capture(timeline, stream, false)) stream = TN_LEGACY_STREAM;
-  bool finished = advance_if_idle(timeline, stream);
-  if (!finished && record_event(timeline, stream) != TENON_OK) {
-    // Without an event there is no later way to tell.
-    TN_DRIVER_RELEASE(timeline->target, streams->wait(stream));
-    finished = true;
-  }
-  timeline->stream = NULL;
-  if (finished) advance(timeline, DONE);
+  leave_stream(timeline, reachable_stream(timeline, true));
   pthread_mutex_unlock(&timeline->lock);
   tn_restore_message(&message);
   tn_timeline_collect(timeline);
@@ -177,13 +208,35 @@ tenon_status tn_timeline_wait(tn_timeline *timeline) {
   return status;
 }
 
-tenon_status tn_timeline_follow(tn_timeline *timeline, tn_timeline *earlier) {
-  pthread_mutex_lock(&earlier->lock);
-  tenon_status status = record_event(earlier, earlier->stream);
-  if (status == TENON_OK) {
-    status = TN_DRIVER_CALL(timeline->target, streams->follow(timeline->stream, earlier->event));
+void tn_timeline_hold(tn_timeline *timeline, bool held) {
+  pthread_mutex_lock(&timeline->lock);
+  timeline->held_at = held ? tick() : 0;
+  pthread_mutex_unlock(&timeline->lock);
+}
+
+void tn_timeline_move(tn_timeline *timeline, void *stream) {
+  pthread_mutex_lock(&timeline->lock);
+  timeline->stream = stream;
+  pthread_mutex_unlock(&timeline->lock);
+}
+
+// Needs the lock.
+static tenon_status precede(tn_timeline *timeline, uint64_t stamp, tn_target target, void *later) {
+  if (stamp < tn_timeline_passed(timeline)) return TENON_OK;
+  if (timeline->event_time <= stamp) {
+    void *stream = reachable_stream(timeline, true);
+    if (!stream) return TENON_FAIL(TENON_INVALID_STATE, "its request ended during a capture");
+    TENON_TRY(check_stream(timeline, stream));
+    TENON_TRY(record_event(timeline, stream));
   }
-  pthread_mutex_unlock(&earlier->lock);
+  return later ? TN_DRIVER_CALL(target, streams->follow(later, timeline->event)) : TENON_OK;
+}
+
+tenon_status tn_timeline_precede(tn_timeline *timeline, uint64_t stamp, tn_target target,
+                                 void *stream) {
+  pthread_mutex_lock(&timeline->lock);
+  const tenon_status status = precede(timeline, stamp, target, stream);
+  pthread_mutex_unlock(&timeline->lock);
   return status;
 }
 

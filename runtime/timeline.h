@@ -21,12 +21,17 @@ typedef struct tn_timeline {
   _Alignas(TN_CACHE_LINE) _Atomic uint64_t passed;  // Every stamp below this has passed.
   uint64_t id;                                      // Never reused.
   uint64_t bit;  // Stands for it in tenon_storage.users, and for every 64th timeline with it.
+  unsigned slot;
   bool taken;
 
   pthread_mutex_t lock;  // Guards the rest.
   tn_target target;
   void *stream;  // NULL while closed.
   bool stream_is_callers;
+  // It was closed while the host captured this stream, when no event can mark the work so far. That
+  // has to wait until the stream is next met, which for the legacy stream is at any poll.
+  void *stranded_on;
+  uint64_t held_at;  // See tn_timeline_hold. 0 if it is not held.
   pthread_t opener;
   void *event;
   uint64_t event_time;  // The clock when `event` was recorded, or 0 if it has been seen to pass.
@@ -39,6 +44,8 @@ static inline uint64_t tn_stamp(void) {
   return atomic_load_explicit(&tn_clock, memory_order_acquire);
 }
 
+tn_timeline *tn_timeline_at(unsigned slot);
+
 tenon_status tn_timeline_create(tn_target target, tn_timeline **out);
 // Waits for the work of a closed timeline, and frees what was parked on it.
 void tn_timeline_finish(tn_timeline *timeline);
@@ -47,13 +54,17 @@ void tn_timeline_destroy(tn_timeline *timeline);
 
 // ---- For the thread that holds the request ----
 
+// Whether it may be opened on `stream`, as it always may unless it is stranded on another.
+bool tn_timeline_can_open(tn_timeline *timeline, const void *stream);
 // Starts following `stream`, which is first ordered after the timeline's unfinished work.
 tenon_status tn_timeline_open(tn_timeline *timeline, void *stream, bool stream_is_callers);
 // After this the stream is never touched, and may be destroyed.
 void tn_timeline_close(tn_timeline *timeline);
 tenon_status tn_timeline_wait(tn_timeline *timeline);
-// Orders what `timeline` queues next after what `earlier` has queued.
-tenon_status tn_timeline_follow(tn_timeline *timeline, tn_timeline *earlier);
+// While held it passes no new stamp, because work is being captured that it will get later.
+void tn_timeline_hold(tn_timeline *timeline, bool held);
+// Goes on with `stream`, which the caller has ordered after the present one.
+void tn_timeline_move(tn_timeline *timeline, void *stream);
 
 // For weights that every request reads, this only loads from a cache line that nobody writes.
 static inline void tn_timeline_note_use(const tn_timeline *timeline, tenon_storage *storage) {
@@ -78,6 +89,14 @@ static inline bool tn_timeline_is_done(const tn_timeline *timeline) {
 // thread's cudaStreamPerThread can be reached only by holding up all blocking streams, which is
 // done if the caller is `desperate`.
 uint64_t tn_timeline_poll(tn_timeline *timeline, bool desperate);
+
+// Orders what `stream`, of `target`, queues next after what the timeline had queued by `stamp`.
+// With a NULL stream, it only sees to it that a poll will pass the stamp.
+tenon_status tn_timeline_precede(tn_timeline *timeline, uint64_t stamp, tn_target target,
+                                 void *stream);
+
+// Fails if the host is capturing its `stream`, where any query, event or work would spoil that.
+tenon_status tn_refuse_hosts_capture(tn_target target, void *stream);
 
 // Destroys what is parked and has passed, on one timeline or all. These run deleters, so the
 // caller holds no lock. The second returns the oldest stamp still parked, or UINT64_MAX.

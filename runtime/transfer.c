@@ -15,13 +15,9 @@ static size_t piece_size(size_t bytes_left) {
   return bytes_left < STAGING_BYTES ? bytes_left : STAGING_BYTES;
 }
 
-static tenon_status queue_copy(tenon_request *request, void *to, const void *from, size_t bytes) {
-  return TN_DRIVER_CALL(request->device->target, memory->copy(to, from, bytes, request->stream));
-}
-
 static tenon_status take_staging(tenon_request *request, size_t bytes, tenon_storage **out) {
   TENON_TRY(request->allocator->allocate(request->pinned_arena, bytes, out));
-  if (request->capture) tn_capture_keep(request->capture, *out);
+  if (request->capture) tn_capture_keep(request->capture, *out, false);
   return TENON_OK;
 }
 
@@ -44,11 +40,12 @@ static tenon_status upload(tenon_request *request, tn_source source, size_t offs
     TENON_TRY(take_staging(request, piece, &staging));
     tenon_status status = source.read(source.context, offset + done, piece, staging->data);
     if (status == TENON_OK) {
-      status = queue_copy(request, (char *)to->data + done, staging->data, piece);
+      status = tn_request_queue_copy(request, (char *)to->data + done, staging->data, piece);
     }
     tn_storage_release(staging);
     TENON_TRY(status);
   }
+  tn_request_note_write(request, to);
   return TENON_OK;
 }
 
@@ -65,7 +62,7 @@ static tenon_status download(tenon_request *request, const char *from, char *to,
   tenon_status status = TENON_OK;
   for (size_t done = 0; done < bytes && status == TENON_OK; done += STAGING_BYTES) {
     const size_t piece = piece_size(bytes - done);
-    status = queue_copy(request, staging->data, from + done, piece);
+    status = tn_request_queue_copy(request, staging->data, from + done, piece);
     if (status == TENON_OK) status = tn_request_drain(request);
     if (status == TENON_OK) memcpy(to + done, staging->data, piece);
   }
@@ -85,10 +82,6 @@ static tenon_status check_end(const tenon_request *request, const char *name,
   return TENON_OK;
 }
 
-static bool is_pageable(const tenon_tensor *tensor) {
-  return tensor->device.type == TENON_DEVICE_CPU && !tensor->storage->pinned;
-}
-
 static tenon_status transfer(tenon_request *request, const tenon_tensor *from,
                              const tenon_tensor *to) {
   TENON_TRY(check_end(request, "from", from));
@@ -102,23 +95,27 @@ static tenon_status transfer(tenon_request *request, const tenon_tensor *from,
   if (bytes == 0 || from->data == to->data) return TENON_OK;
   TENON_REQUIRE(!tn_may_overlap(from, to), "from overlaps to; use tenon_copy");
 
-  if (request->timeline && (is_pageable(from) || is_pageable(to))) {
+  if (request->timeline && (tn_is_pageable(from) || tn_is_pageable(to))) {
     TENON_TRY(tn_refuse_in_capture(request, "host memory that is not pinned"));
   }
-  if (!request->timeline || (is_pageable(from) && is_pageable(to))) {
+  TENON_TRY(tn_request_follow_writer(request, from->storage));
+  TENON_TRY(tn_request_follow_writer(request, to->storage));
+  if (!request->timeline || (tn_is_pageable(from) && tn_is_pageable(to))) {
     memcpy(to->data, from->data, bytes);
     return TENON_OK;
   }
-  if (is_pageable(from)) return upload(request, tn_memory_source(from->data), 0, to);
+  if (tn_is_pageable(from)) return upload(request, tn_memory_source(from->data), 0, to);
   tn_request_note_use(request, from);
-  if (is_pageable(to)) return download(request, from->data, to->data, bytes);
+  if (tn_is_pageable(to)) return download(request, from->data, to->data, bytes);
   tn_request_note_use(request, to);
-  return queue_copy(request, to->data, from->data, bytes);
+  TENON_TRY(tn_request_queue_copy(request, to->data, from->data, bytes));
+  tn_request_note_write(request, to);
+  return TENON_OK;
 }
 
 tenon_status tenon_tensor_transfer(tenon_request *request, const tenon_tensor *from,
                                    const tenon_tensor *to) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   tenon_tensor *output = (tenon_tensor *)to;
   const tn_step step = {
       .name = "transfer", .inputs = &from, .outputs = &output, .input_count = 1, .output_count = 1};

@@ -1,6 +1,5 @@
 #include "tenon/weights.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -41,33 +40,37 @@ static tenon_status load(tenon_request *request, tn_source source, size_t size,
   return status;
 }
 
-// The file is read and not mapped, because a mapped file that shrinks kills the process.
-static tenon_status read_file(const void *descriptor, size_t offset, size_t bytes, void *to) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t got =
-        pread(*(const int *)descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
-    if (got == 0) return TENON_FAIL(TENON_BAD_FILE, "the file shrank while it was being read");
-    if (got < 0 && errno != EINTR) return TENON_FAIL(TENON_BAD_FILE, "cannot read: %m");
-    if (got > 0) done += (size_t)got;
+static tenon_status read_file(const void *file, size_t offset, size_t bytes, void *to) {
+  return tn_read_file(file, offset, bytes, to);
+}
+
+static tenon_status load_file(tenon_request *request, tn_file *file, tenon_weights **out) {
+  tenon_weights *weights = NULL;
+  TENON_TRY(tn_watch_file(file));
+  TENON_TRY(load(request, (tn_source){read_file, file}, file->size, &weights));
+  const tenon_status status = tn_check_file_unchanged(file);
+  if (status == TENON_OK) {
+    *out = weights;
+  } else {
+    tenon_weights_destroy(weights);
   }
-  return TENON_OK;
+  return status;
 }
 
 tenon_status tenon_weights_load(tenon_request *request, const char *path, tenon_weights **out) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(path);
   TN_REQUIRE_NON_NULL(out);
   tn_file file;
   TENON_TRY(tn_in_context(path, tn_open_regular_file(path, &file)));
-  const tenon_status status =
-      load(request, (tn_source){read_file, &file.descriptor}, file.size, out);
+  const tenon_status status = load_file(request, &file, out);
   close(file.descriptor);
   return tn_in_context(path, status);
 }
 
 tenon_status tenon_weights_parse(tenon_request *request, const void *bytes, size_t size,
                                  tenon_weights **out) {
-  TENON_TRY(tn_check_request(__func__, request));
+  TENON_TRY(tn_check_queueing(__func__, request));
   TENON_REQUIRE(bytes || size == 0, "%s: bytes is NULL", __func__);
   TN_REQUIRE_NON_NULL(out);
   return tn_in_context("safetensors", load(request, tn_memory_source(bytes), size, out));

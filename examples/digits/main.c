@@ -59,17 +59,28 @@ static void serve(const server *s, digit_line line, reading *out) {
   tenon_request_end(request);
 }
 
-// The same with profiling, which holds for this request alone.
+static void show_cupti(tenon_runtime *runtime, const char *when) {
+  tenon_profiler_state state = {.struct_size = sizeof state};
+  check(tenon_runtime_profiler_state(runtime, &state));
+  if (state.attaches == 0) return;
+  printf("CUPTI is %s %s", state.cupti_attached ? "attached" : "torn down", when);
+  printf(state.open_traces ? "\n" : ": %s\n", state.teardown_reason);
+}
+
+// The same with profiling, which holds for this request alone. CUPTI is attached only meanwhile.
 static void serve_and_profile(const server *s, digit_line line, const char *path) {
   const tenon_request_options options = {.struct_size = sizeof options,
-                                         .profile = TENON_PROFILE_KERNELS};
+                                         .profile = TENON_PROFILE_CUPTI};
   tenon_request *request;
   tenon_trace *trace;
   reading found;
   check(tenon_request_begin(s->runtime, &options, &request));
+  putchar('\n');
+  show_cupti(s->runtime, "for one request");
   check(read_digits(request, s->model, line, &found));
   check(tenon_request_take_trace(request, &trace));
   tenon_request_end(request);
+  show_cupti(s->runtime, "after it");
 
   char temporary[PATH_MAX];
   snprintf(temporary, sizeof temporary, "%s/digits-trace-XXXXXX.json",
@@ -77,7 +88,6 @@ static void serve_and_profile(const server *s, digit_line line, const char *path
   FILE *file = path ? fopen(path, "w") : fdopen(mkstemps(temporary, strlen(".json")), "w");
   if (!path) path = temporary;
   if (!file) check(TENON_FAIL(TENON_BAD_FILE, "cannot write %s: %m", path));
-  putchar('\n');
   check(tenon_trace_write(trace, TENON_TRACE_TABLE, stdout));
   check(tenon_trace_write(trace, TENON_TRACE_CHROME, file));
   printf("trace: %s (open it in Perfetto)\n", path);
@@ -179,7 +189,9 @@ static void read_png(const server *s, const char *path, const char *trace) {
 }
 
 int main(int argc, char **argv) {
-  tenon_runtime_options options = {.struct_size = sizeof options, .log = print_log};
+  // This program has no CUDA work of its own, so it may have CUPTI's exact times.
+  tenon_runtime_options options = {
+      .struct_size = sizeof options, .log = print_log, .sole_cuda_user = true};
   char folder_buffer[PATH_MAX], png_buffer[PATH_MAX], trace_buffer[PATH_MAX];
   const char *folder = "examples/digits/data", *png = NULL, *trace = NULL;
   bool list_all = false;

@@ -195,11 +195,10 @@ static tenon_status decode_parameters(infer_request *out) {
   const char *level = json_is_true(profile)     ? "kernels"
                       : json_is_string(profile) ? json_string_value(profile)
                                                 : "";
-  out->profile = strcmp(level, "ops") == 0       ? TENON_PROFILE_OPS
-                 : strcmp(level, "kernels") == 0 ? TENON_PROFILE_KERNELS
-                                                 : TENON_PROFILE_OFF;
+  out->profile = TENON_PROFILE_CUPTI;
+  while (out->profile && strcmp(level, profile_level_names[out->profile]) != 0) out->profile--;
   TENON_REQUIRE(out->profile || !profile || json_is_false(profile),
-                "'profile' must be \"ops\", \"kernels\", true or false");
+                "'profile' must be \"ops\", \"kernels\", \"cupti\", true or false");
   // What remains is for the model.
   json_object_del(out->parameters, "profile");
   json_object_del(out->parameters, "binary_data_output");

@@ -19,6 +19,7 @@ static const char usage[] =
     "  --plugin FILE          also serve each of a plugin's ops as a model; may be repeated\n"
     "  --list-ops             print every op's schema, and exit\n"
     "  --no-profiling         refuse requests that ask to be profiled\n"
+    "  --cupti                let requests ask for CUPTI's traces, which pause the others\n"
     "  --cupti-linger MS      for which CUPTI stays attached after a trace (1000)\n"
     "  --workers N            requests that run at once (8)\n"
     "  --memory-budget MIB    device memory for one request (1024)\n"
@@ -53,6 +54,7 @@ static void parse_flags(int argc, char **argv, settings *s, http_server *http) {
                                         {"plugin", 1, NULL, 'g'},
                                         {"list-ops", 0, NULL, 'l'},
                                         {"no-profiling", 0, NULL, 'n'},
+                                        {"cupti", 0, NULL, 'u'},
                                         {"cupti-linger", 1, NULL, 't'},
                                         {"workers", 1, NULL, 'w'},
                                         {"memory-budget", 1, NULL, 'm'},
@@ -75,6 +77,7 @@ static void parse_flags(int argc, char **argv, settings *s, http_server *http) {
         break;
       case 'l': s->lists_ops = true; break;
       case 'n': http->service->forbids_profiling = true; break;
+      case 'u': s->runtime.sole_cuda_user = true; break;
       case 't': read_count(name, 0, UINT32_MAX, &s->linger_ms); break;
       case 'w': read_count(name, 1, 1024, &s->workers); break;
       case 'm': read_count(name, 1, 1 << 20, &s->budget_mib); break;

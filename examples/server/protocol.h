@@ -18,6 +18,9 @@ enum {
 // The protocol's one type that is not Tenon's. The server only sends it: one string.
 #define WIRE_TEXT ((tenon_dtype)0)
 
+// By tenon_profile_level.
+static const char *const profile_level_names[] = {"", "ops", "kernels", "cupti"};
+
 typedef struct wire_tensor {
   const char *name;
   tenon_dtype dtype;

@@ -43,10 +43,9 @@ static tenon_status report_trace(service *s, tenon_request *request, json_t *hea
   trace_id id;
   TENON_TRY(tenon_request_take_trace(request, &trace));
   if (!trace) return TENON_OK;
-  const bool has_kernels = tenon_trace_summarize(trace)->level == TENON_PROFILE_KERNELS;
+  const char *level = profile_level_names[tenon_trace_summarize(trace)->level];
   TENON_TRY(keep_trace(&s->traces, trace, &id));
-  json_t *parameters =
-      json_pack("{ss ss}", "trace_id", id.text, "profile", has_kernels ? "kernels" : "ops");
+  json_t *parameters = json_pack("{ss ss}", "trace_id", id.text, "profile", level);
   return json_object_set_new(head, "parameters", parameters) == 0 ? TENON_OK : OUT_OF_MEMORY();
 }
 

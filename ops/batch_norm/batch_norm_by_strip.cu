@@ -151,13 +151,12 @@ struct arrangement {
 
 // Narrows the strips until there are blocks for much of the GPU, and then gives each block enough
 // threads to hold its rows. The limits are fitted to timings of random shapes on Hopper.
-arrangement arrange(const tenon_device_info &device, const tn_norm_plan &plan) {
-  constexpr unsigned FEWEST_THREADS = 128, MOST_PARTS = 8;
+arrangement arrange(const tenon_call *call, const tn_norm_plan &plan) {
+  constexpr unsigned FEWEST_THREADS = 128;
   constexpr int64_t FEW_ROWS = 16, FEWEST_ROWS_TO_SHARE = 512;
-  const bool has_clusters = tn_newest_architecture() >= 900 && device.compute_capability >= 90;
-  const int64_t processors = device.multiprocessors;
+  const int64_t processors = call->device->multiprocessors;
   unsigned columns = plan.outer <= FEW_ROWS ? FEWEST_THREADS : TN_WARP,
-           parts = has_clusters && plan.outer >= FEWEST_ROWS_TO_SHARE ? MOST_PARTS : 1;
+           parts = plan.outer >= FEWEST_ROWS_TO_SHARE ? tn_largest_cluster(call) : 1;
   const auto blocks = [&] { return tn_ceil_div(plan.channels, columns / plan.inner) * parts; };
   const auto is_spread = [&] { return 5 * blocks() >= 2 * processors; };
   while (columns >= 2 * plan.inner && !is_spread()) columns /= 2;
@@ -174,7 +173,7 @@ arrangement arrange(const tenon_device_info &device, const tn_norm_plan &plan) {
 template <typename T, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
   const tn_norm_plan &plan = norm.plan;
-  const auto [columns, rows, parts, is_spread] = arrange(*call->device, plan);
+  const auto [columns, rows, parts, is_spread] = arrange(call, plan);
   const strip_job job = {tn_make_divisor(plan.inner), static_cast<int>(columns / plan.inner),
                          static_cast<int>(tn_min(columns * rows / TN_WARP, rows))};
   const tenon_launch_shape shape = {
@@ -203,7 +202,7 @@ tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm) {
   constexpr int64_t SHORT_WALK = 10, LONGEST_GOOD_WALK = 16, LONG_WALK = 32;  // A thread's rows.
   const tn_norm_plan &plan = norm.plan;
   if (plan.inner >= TN_WARP) return tn_fit::POOR;
-  const auto [columns, rows, parts, is_spread] = arrange(*call->device, plan);
+  const auto [columns, rows, parts, is_spread] = arrange(call, plan);
   const bool walks_far = is_spread && columns >= FEWEST_COLUMNS_FOR_LONG_WALKS;
   const int64_t walk = tn_ceil_div(plan.outer, rows * parts);
   if (walk > (walks_far ? LONG_WALK : SHORT_WALK)) return tn_fit::POOR;

@@ -7,6 +7,8 @@ tenon_library(
         "*.h",
         "*.cuh",
     ]),
+    cuda_srcs = glob(["*.cu"]),
     visibility = ["//ops:__subpackages__"],
     deps = ["//ops:api"],
+    alwayslink = True,
 )

@@ -31,8 +31,9 @@ tenon_status tn_launch_next(const tenon_call *call, void (*kernel)(Parameters...
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const bool chains = tn_can_chain() && call->device->compute_capability >= 90;
-  return tn_launch_with(chains ? &early : nullptr, call, kernel, shape, arguments...);
+  shape.attributes = &early;
+  shape.attribute_count = tn_can_chain() && call->device->compute_capability >= 90;
+  return tenon_launch(call, kernel, shape, arguments...);
 }
 
 #endif  // TENON_OPS_COMMON_CHAIN_CUH_

@@ -90,16 +90,9 @@ tenon_status tn_allow_shared_bytes(const tenon_call *call, int bytes) {
   return TENON_OK;
 }
 
-// tenon_launch with one attribute, or with none for NULL.
-template <typename... Parameters, typename... Arguments>
-tenon_status tn_launch_with(cudaLaunchAttribute *attribute, const tenon_call *call,
-                            void (*kernel)(Parameters...), tenon_launch_shape shape,
-                            Arguments... arguments) {
-  const cudaLaunchConfig_t config = {shape.grid,         shape.block,
-                                     shape.shared_bytes, static_cast<cudaStream_t>(call->stream),
-                                     attribute,          attribute != nullptr};
-  return tenon_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "kernel launch");
-}
+// The most blocks, up to 8, that a cluster can have on this GPU whatever their size. That is 1
+// before Hopper, and can be under 8 on a small MIG slice.
+int tn_largest_cluster(const tenon_call *call);
 
 // tenon_launch in clusters of blocks. A GPU without clusters can have those of one block.
 template <typename... Parameters, typename... Arguments>
@@ -108,8 +101,9 @@ tenon_status tn_launch_clusters(dim3 cluster, const tenon_call *call, void (*ker
   cudaLaunchAttribute together = {};
   together.id = cudaLaunchAttributeClusterDimension;
   together.val.clusterDim = {cluster.x, cluster.y, cluster.z};
-  const bool is_one_block = cluster.x * cluster.y * cluster.z == 1;
-  return tn_launch_with(is_one_block ? nullptr : &together, call, kernel, shape, arguments...);
+  shape.attributes = &together;
+  shape.attribute_count = cluster.x * cluster.y * cluster.z > 1;
+  return tenon_launch(call, kernel, shape, arguments...);
 }
 
 __device__ inline int64_t tn_thread_index() {

@@ -23,7 +23,8 @@ TN_INLINE float tn_pool_window(const tn_pool_plan *plan, const float *images, in
                 right = tn_min(left + x->taps, x->pixels);
   double sum = 0;
   float greatest = -INFINITY;
-  for (int64_t row = tn_max(top, 0); row < bottom; row++) {
+  // An image of no width can have more rows than could be walked.
+  for (int64_t row = tn_max(top, 0); row < bottom && x->pixels > 0; row++) {
     const float *line = images + (plane * y->pixels + row) * x->pixels;
     for (int64_t column = tn_max(left, 0); column < right; column++) {
       const float value = line[column];

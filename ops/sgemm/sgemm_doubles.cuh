@@ -5,7 +5,7 @@
 #include "ops/sgemm/sgemm.cuh"
 
 constexpr int TN_TILING_WARPS = 4, TN_RESIDENT_TILES = 4;
-constexpr int TN_MOST_PARTS = 8;  // The largest cluster that every Hopper can launch.
+constexpr int TN_MOST_PARTS = 8;  // A GPU may allow fewer: see tn_largest_cluster.
 
 // A block has a tile of results, and each warp a patch of it. Warps with the same patch are layers,
 // which share out each step along k.

@@ -65,8 +65,9 @@ tn_doubles_plan tn_quickest_doubles_plan(const tenon_call *call, const tn_produc
   tn_doubles_plan quickest = {0, 1, INFINITY};
   if (!tn_can_multiply_doubles(call, p)) return quickest;
   const sizes s(call, p);
+  const int most_parts = tn_min(TN_MOST_PARTS, tn_largest_cluster(call));
   for (int tiling = 0; tiling < TN_TILING_COUNT; tiling++) {
-    for (int parts = 1; parts <= TN_MOST_PARTS; parts *= 2) {
+    for (int parts = 1; parts <= most_parts; parts *= 2) {
       const double time = time_in_doubles(p, s, TN_TILINGS[tiling], parts);
       if (time < quickest.microseconds) quickest = {tiling, parts, time};
     }

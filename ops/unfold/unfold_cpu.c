@@ -39,6 +39,7 @@ TN_INLINE void unfold(size_t size, const tn_windows *plan, const char *images, c
 
 tenon_status tn_unfold_cpu(tenon_call *call) {
   const tenon_tensor *x = call->inputs[0];
+  if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
   switch (tenon_dtype_size(x->dtype)) {
     case 2: unfold(2, call->plan, x->data, call->outputs[0]->data); break;
     case 4: unfold(4, call->plan, x->data, call->outputs[0]->data); break;

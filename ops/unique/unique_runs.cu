@@ -1,6 +1,9 @@
 // From ordered items to outputs, in one pass. A tile finds where its runs start, tells the later
 // tiles how many there are, and looks back over the earlier ones for its place. The outputs are
 // reserved at their longest, and cut down after the wait. One read and one write bound the speed.
+//
+// CUDA may start blocks in any order, so each takes the next tile from a counter. The tiles that it
+// waits for are then all running or finished.
 #include "ops/unique/unique.cuh"
 
 namespace {
@@ -17,6 +20,7 @@ constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 20;
 // Each tile has a word in each. It is 0 until it is written.
 template <typename Word>
 struct notices {
+  unsigned *next_tile;
   Word *runs;         // Times 4, plus OWN or TOTAL.
   Word *last_starts;  // Plus 2, so that 1 means none. Only counts need them.
 };
@@ -160,11 +164,14 @@ __global__ void __launch_bounds__(THREADS, 2)
     write_runs(const runs_job job, const notices<notice_word<ROUNDS>> board) {
   __shared__ tally of_warp[WARPS];
   __shared__ int64_t earlier_start;
+  __shared__ unsigned tile;
   constexpr int TILE = THREADS * ROUNDS;
   tn_await_previous();
   if (job.survey && job.survey->range.bitmap_words) return;
   const tn_sequence &s = job.s;
-  const int64_t start = blockIdx.x * int64_t{TILE};
+  if (threadIdx.x == 0) tile = gridDim.x > 1 ? atomicAdd(board.next_tile, 1) : 0;
+  __syncthreads();
+  const int64_t start = tile * int64_t{TILE};
   const Bits *items = static_cast<const Bits *>(s.ordered) + start;
   const int size = static_cast<int>(tn_min(TILE, s.count - start));
   const int lane = threadIdx.x % TN_WARP, warp = threadIdx.x / TN_WARP,
@@ -194,18 +201,17 @@ __global__ void __launch_bounds__(THREADS, 2)
   tally so_far = {__reduce_add_sync(TN_ALL_LANES, of_other.runs),
                   __reduce_max_sync(TN_ALL_LANES, of_other.last_start)};
   volatile notice_word<ROUNDS> *const runs = board.runs, *const last_starts = board.last_starts;
-  const bool is_last = blockIdx.x == gridDim.x - 1;
+  const bool is_last = tile == gridDim.x - 1;
   if (threadIdx.x == 0) {
-    runs[blockIdx.x] = uint64_t{4} * so_far.runs + OWN;
-    if (job.counts) last_starts[blockIdx.x] = so_far.runs ? start + so_far.last_start + 2 : 1;
+    runs[tile] = uint64_t{4} * so_far.runs + OWN;
+    if (job.counts) last_starts[tile] = so_far.runs ? start + so_far.last_start + 2 : 1;
   }
-  const int64_t earlier_runs = runs_before(board.runs, blockIdx.x);
+  const int64_t earlier_runs = runs_before(board.runs, tile);
   if (warp == 0) {
-    if (lane == 0) runs[blockIdx.x] = 4 * (earlier_runs + so_far.runs) + TOTAL;
+    if (lane == 0) runs[tile] = 4 * (earlier_runs + so_far.runs) + TOTAL;
     if (lane == 0 && is_last) *job.total = earlier_runs + so_far.runs;
-    const int64_t last_start = job.counts && (so_far.runs || is_last)
-                                   ? last_start_before(board.last_starts, blockIdx.x)
-                                   : 0;
+    const int64_t last_start =
+        job.counts && (so_far.runs || is_last) ? last_start_before(board.last_starts, tile) : 0;
     if (lane == 0) earlier_start = last_start;
     so_far = {};
   }
@@ -250,23 +256,23 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// The total and the notices share one allocation.
+// The total, the counter and the notices share one allocation.
 template <typename Bits, bool MARKS, int ROUNDS>
 tenon_status launch_tiles(tenon_call *call, runs_job *job, tn_survey *survey) {
   using word = notice_word<ROUNDS>;
   const int64_t tiles = tn_ceil_div(job->s.count, THREADS * ROUNDS),
                 bytes = (job->counts ? 2 : 1) * tiles * sizeof(word);
   int64_t *memory;
-  TENON_TRY(tn_scratch_array(call, 1 + tn_ceil_div(bytes, sizeof *memory), &memory));
+  TENON_TRY(tn_scratch_array(call, 2 + tn_ceil_div(bytes, sizeof *memory), &memory));
   job->total = survey ? &survey->runs : memory;
-  word *words = reinterpret_cast<word *>(memory + 1);
+  auto *next_tile = reinterpret_cast<unsigned *>(memory + 1);
+  word *words = reinterpret_cast<word *>(memory + 2);
   if (tiles > 1) {
-    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS},
-                             reinterpret_cast<uint32_t *>(words),
-                             bytes / int64_t{sizeof(uint32_t)}));
+    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, next_tile,
+                             2 + bytes / int64_t{sizeof(uint32_t)}));
   }
   return tn_launch_next(call, write_runs<Bits, MARKS, ROUNDS>, {tenon_grid_size(tiles, 1), THREADS},
-                        *job, notices<word>{words, words + tiles});
+                        *job, notices<word>{next_tile, words, words + tiles});
 }
 
 template <typename Bits, bool MARKS>

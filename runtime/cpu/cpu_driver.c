@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/cgroup.h"
 #include "runtime/cpu/openblas.h"
 #include "runtime/driver.h"
 #include "runtime/host_memory.h"
@@ -47,7 +48,8 @@ static tenon_status count_devices(int *count) {
 static tenon_status describe(int device, tenon_device_info *info) {
   (void)device;
   memcpy(info->name, "CPU", sizeof "CPU");
-  info->total_memory = system_bytes(_SC_PHYS_PAGES);
+  const size_t installed = system_bytes(_SC_PHYS_PAGES), allowed = tn_cgroup_memory_limit("");
+  info->total_memory = allowed < installed ? allowed : installed;
   return TENON_OK;
 }
 
@@ -57,6 +59,6 @@ const tn_driver tn_cpu_driver = {
     .count_devices = count_devices,
     .describe = describe,
     .health = health,
-    .memory = &(const tn_memory_driver){allocate, free_memory, available, copy, fill},
+    .memory = &(const tn_memory_driver){allocate, free_memory, available, copy, fill, NULL},
     .blas = &tn_openblas_driver,
 };

@@ -1,5 +1,5 @@
-// Matrix products on the CPU, through an OpenBLAS that loads on first use and runs on the caller's
-// thread alone.
+// Matrix products on the CPU, through the host's OpenBLAS. Where it has none, one loads on first
+// use and runs on the caller's thread alone.
 #include "runtime/cpu/openblas.h"
 
 #include <dlfcn.h>
@@ -9,23 +9,31 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "runtime/build_paths.h"
 #include "runtime/cpu/openblas_buffers.h"
 #include "runtime/library.h"
 
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };  // CBLAS's values.
 
+#define SYSTEM_OPENBLAS "libopenblas.so.0"
+
+// Passed as 64 bits, the sizes suit builds with either width of integer.
 static struct {
-  void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha,
-                const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
+  void (*sgemm)(int order, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, float alpha,
+                const float *a, int64_t lda, const float *b, int64_t ldb, float beta, float *c,
+                int64_t ldc);
   void (*set_num_threads)(int count);
 } openblas;
+
+static const char *const names[] = {"cblas_sgemm", "openblas_set_num_threads", NULL};
 
 static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool loaded;
 
 static tenon_status open_library(const char *file, void **library) {
-  static const char *const names[] = {"cblas_sgemm", "openblas_set_num_threads", NULL};
-  return tn_load_library((const char *[]){file, NULL}, names, &openblas, library);
+  *library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (!*library) return TENON_FAIL(TENON_UNAVAILABLE, "cannot load %s", dlerror());
+  return tn_find_functions(*library, names, &openblas);
 }
 
 // Returns whether it did, and then `before` has the processors to go back to.
@@ -53,15 +61,23 @@ static tenon_status open_without_threads(const char *file) {
   return TENON_OK;
 }
 
-// A copy that the host loaded, or gave a thread count, keeps the threads that it has.
+// With a thread count from the host, it keeps the threads that it starts.
 static tenon_status load_from(const char *file) {
-  const bool is_hosts = dlopen(file, RTLD_NOW | RTLD_NOLOAD) || getenv("OPENBLAS_NUM_THREADS");
-  return is_hosts ? open_library(file, NULL) : open_without_threads(file);
+  void *library;
+  return getenv("OPENBLAS_NUM_THREADS") ? open_library(file, &library) : open_without_threads(file);
 }
 
-static tenon_status load_either(void) {
+// A second copy would bind to the internals of one that the host exports, and compute nonsense.
+static tenon_status load_any(void) {
   TENON_TRY(tn_require_openblas_room(2));  // For its code, and a buffer that it may map at once.
-  if (load_from(TN_PINNED_OPENBLAS) != TENON_OK) TENON_TRY(load_from("libopenblas.so.0"));
+  void *hosts = dlopen(SYSTEM_OPENBLAS, RTLD_NOW | RTLD_NOLOAD);
+  if (dlsym(RTLD_DEFAULT, "blas_memory_alloc")) {
+    TENON_TRY(tn_find_functions(RTLD_DEFAULT, names, &openblas));
+  } else if (hosts) {
+    TENON_TRY(tn_find_functions(hosts, names, &openblas));
+  } else if (load_from(tn_build_paths.openblas) != TENON_OK) {
+    TENON_TRY(load_from(SYSTEM_OPENBLAS));
+  }
   atomic_store(&loaded, true);
   return TENON_OK;
 }
@@ -69,7 +85,7 @@ static tenon_status load_either(void) {
 static tenon_status load(void) {
   if (atomic_load(&loaded)) return TENON_OK;
   pthread_mutex_lock(&load_lock);
-  const tenon_status status = atomic_load(&loaded) ? TENON_OK : load_either();
+  const tenon_status status = atomic_load(&loaded) ? TENON_OK : load_any();
   pthread_mutex_unlock(&load_lock);
   return tn_in_context("the CPU needs OpenBLAS", status);
 }

@@ -2,6 +2,7 @@
 #include <cublas_v2.h>
 #include <pthread.h>
 
+#include "runtime/build_paths.h"
 #include "runtime/cuda/libcuda.h"
 #include "runtime/host_memory.h"
 
@@ -11,6 +12,10 @@
   X(cublasGemmEx_64)               \
   X(cublasGemmStridedBatchedEx_64) \
   X(cublasGetStatusString)         \
+  X(cublasSetAtomicsMode)          \
+  X(cublasSetMathMode)             \
+  X(cublasSetPointerMode)          \
+  X(cublasSetSmCountTarget)        \
   X(cublasSetStream)               \
   X(cublasSetWorkspace)
 
@@ -19,73 +24,126 @@
 
 // The sizes that NVIDIA advises from Hopper on, and before it.
 enum { LARGE_WORKSPACE = 32 << 20, SMALL_WORKSPACE = 4 << 20 };
+enum { HANDLE_BYTES = 64 << 20 };  // What cublasCreate takes for itself.
 
 typedef struct context {
   cublasHandle_t handle;
   void *stream;
   void *workspace;
   size_t workspace_bytes;
+  int device;
+  bool was_lent;
+  struct context *next;
 } context;
 
 static struct {
   CUBLAS_FUNCTIONS(TN_FUNCTION_POINTER)
 } cublas;
 
+// Contexts that could not be destroyed safely, for the next runtime to take over.
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+static context *spares;
+
 static tenon_status load(void) {
-  static const char *const files[] = {CUBLAS_FILE, TN_CUDA_LIBRARY_FOLDER "/" CUBLAS_FILE, NULL};
   static const char *const names[] = {CUBLAS_FUNCTIONS(TN_FUNCTION_NAME) NULL};
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static bool loaded;
-  pthread_mutex_lock(&lock);
-  const tenon_status status = loaded ? TENON_OK : tn_load_library(files, names, &cublas, NULL);
-  loaded = status == TENON_OK;
-  pthread_mutex_unlock(&lock);
-  return tn_in_context("the GPU needs cuBLAS", status);
+  static tn_library library = {
+      .file = CUBLAS_FILE, .folder = &tn_build_paths.cuda, .names = names, .table = &cublas};
+  return tn_in_context("the GPU needs cuBLAS", tn_load_library(&library));
 }
 
 static tenon_status check(cublasStatus_t result, const char *what) {
   if (result == CUBLAS_STATUS_SUCCESS) return TENON_OK;
   // cuBLAS has no status for a ruined context, but any CUDA call reports one.
   size_t free_bytes;
-  if (tn_cuda_memory_driver.available(&free_bytes) == TENON_DEVICE_LOST) return tn_cuda_health();
-  return TENON_FAIL(result == CUBLAS_STATUS_ALLOC_FAILED ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR,
-                    "%s: %s (cuBLAS status %d)", what, cublas.cublasGetStatusString(result),
-                    result);
+  const tenon_status asked = tn_cuda_memory_driver.available(&free_bytes);
+  if (asked == TENON_DEVICE_LOST) return tn_cuda_health();
+  // Nor does it always say so when it lacks memory for a handle or a kernel.
+  const bool is_full =
+      result == CUBLAS_STATUS_ALLOC_FAILED ||
+      (asked == TENON_OK && free_bytes < HANDLE_BYTES && result != CUBLAS_STATUS_INVALID_VALUE);
+  return TENON_FAIL(is_full ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR, "%s: %s (cuBLAS status %d)",
+                    what, cublas.cublasGetStatusString(result), result);
+}
+
+static void free_context(context *self) {
+  if (self->workspace && cudaFree(self->workspace) != cudaSuccess) (void)cudaGetLastError();
+  tn_free(self);
+}
+
+// cublasDestroy waits for the current context, which would break the host's captures in it.
+static bool destroy_in_isolation(context *self) {
+  tn_capture_stream *apart;
+  tn_thread_state previous;
+  if (tn_cuda_take_capture_stream(self->device, &apart) != TENON_OK) return false;
+  const bool isolated =
+      apart->context && tn_cuda_enter_context(apart->context, false, &previous) == TENON_OK;
+  if (isolated) {
+    (void)cublas.cublasDestroy(self->handle);
+    tn_cuda_driver.leave(&previous);
+    free_context(self);
+  }
+  tn_cuda_return_capture_stream(apart);
+  return isolated;
 }
 
 static tenon_status destroy(void *opaque) {
   context *self = opaque;
-  // Nothing can be tried again once the context is freed, so failures end here.
-  if (self->handle) (void)cublas.cublasDestroy(self->handle);
-  if (self->workspace) (void)cudaFree(self->workspace);
-  tn_free(self);
+  if (destroy_in_isolation(self)) return TENON_OK;
+  self->stream = NULL;
+  pthread_mutex_lock(&spares_lock);
+  self->next = spares;
+  spares = self;
+  pthread_mutex_unlock(&spares_lock);
   return TENON_OK;
+}
+
+static context *take_spare(int device) {
+  pthread_mutex_lock(&spares_lock);
+  context **link = &spares;
+  while (*link && (*link)->device != device) link = &(*link)->next;
+  context *spare = *link;
+  if (spare) *link = spare->next;
+  pthread_mutex_unlock(&spares_lock);
+  return spare;
 }
 
 static tenon_status create(const tenon_device_info *device, void **out) {
   TENON_TRY(load());
+  if ((*out = take_spare(device->device.index))) return TENON_OK;
   context *self = tn_calloc(1, sizeof *self);
   if (!self) return TENON_OUT_OF_MEMORY;
+  self->device = device->device.index;
   self->workspace_bytes = device->compute_capability >= 90 ? LARGE_WORKSPACE : SMALL_WORKSPACE;
-  tenon_status status = TN_CUDART(cudaMalloc, &self->workspace, self->workspace_bytes);
+  void *workspace;
+  tenon_status status = TN_CUDART(cudaMalloc, &workspace, self->workspace_bytes);
+  if (status == TENON_OK) self->workspace = workspace;
   if (status == TENON_OK) status = CUBLAS(cublasCreate, &self->handle);
   if (status == TENON_OK) {
     *out = self;
   } else {
-    destroy(self);
+    free_context(self);
   }
   return status;
 }
 
-static tenon_status bind(void *opaque, void *stream, void **handle) {
+static tenon_status reset_modes(cublasHandle_t handle) {
+  TENON_TRY(CUBLAS(cublasSetPointerMode, handle, CUBLAS_POINTER_MODE_HOST));
+  TENON_TRY(CUBLAS(cublasSetMathMode, handle, CUBLAS_DEFAULT_MATH));
+  TENON_TRY(CUBLAS(cublasSetAtomicsMode, handle, CUBLAS_ATOMICS_NOT_ALLOWED));
+  return CUBLAS(cublasSetSmCountTarget, handle, 0);
+}
+
+static tenon_status bind(void *opaque, void *stream, bool lent, void **handle) {
   context *self = opaque;
-  if (self->stream != stream) {
+  if (self->was_lent) TENON_TRY(reset_modes(self->handle));
+  if (self->was_lent || self->stream != stream) {
     self->stream = NULL;
     // In this order, because setting the stream discards the workspace.
     TENON_TRY(CUBLAS(cublasSetStream, self->handle, stream));
     TENON_TRY(CUBLAS(cublasSetWorkspace, self->handle, self->workspace, self->workspace_bytes));
     self->stream = stream;
   }
+  self->was_lent |= lent;
   *handle = self->handle;
   return TENON_OK;
 }
@@ -94,8 +152,9 @@ static tenon_status bind(void *opaque, void *stream, void **handle) {
 static tenon_status gemm(void *handle, const tenon_gemm *g) {
   const cublasOperation_t a_op = g->a.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
   const cublasOperation_t b_op = g->b.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
+  // Only the pedantic type holds against NVIDIA_TF32_OVERRIDE and the like, and it is no slower.
   const cublasComputeType_t compute =
-      g->allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+      g->allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
   if (g->batch == 1) {
     return CUBLAS(cublasGemmEx_64, handle, b_op, a_op, g->n, g->m, g->k, &g->alpha, g->b.data,
                   CUDA_R_32F, g->b.leading, g->a.data, CUDA_R_32F, g->a.leading, &g->beta,

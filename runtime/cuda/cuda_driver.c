@@ -1,5 +1,4 @@
 // Finding CUDA devices, and making one current without leaving a trace on the caller's thread.
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "runtime/cuda/libcuda.h"
@@ -8,20 +7,13 @@ enum { MOST_DEVICES = 64 };
 
 struct tn_libcuda_functions tn_libcuda;
 
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool libcuda_loaded;
 // Kept for the life of the process, as cudart keeps them: tensors outlive runtimes.
 static _Atomic(CUcontext) primary_contexts[MOST_DEVICES];
 
 static tenon_status count_devices(int *count) {
-  static const char *const files[] = {"libcuda.so.1", NULL};
   static const char *const names[] = {TN_LIBCUDA_FUNCTIONS(TN_FUNCTION_NAME) NULL};
-  pthread_mutex_lock(&start_lock);
-  const tenon_status status =
-      libcuda_loaded ? TENON_OK : tn_load_library(files, names, &tn_libcuda, NULL);
-  libcuda_loaded = status == TENON_OK;
-  pthread_mutex_unlock(&start_lock);
-  TENON_TRY(tn_in_context("no NVIDIA driver", status));
+  static tn_library library = {.file = TN_LIBCUDA_FILE, .names = names, .table = &tn_libcuda};
+  TENON_TRY(tn_in_context("no NVIDIA driver", tn_load_library(&library)));
   TENON_TRY(TN_CUDART(cudaGetDeviceCount, count));
   if (*count > MOST_DEVICES) *count = MOST_DEVICES;
   return TENON_OK;
@@ -62,12 +54,11 @@ static tenon_status primary_context(int index, CUcontext *out) {
 
 // Switches contexts, not devices: going back with cudaSetDevice would create a context on a device
 // that the thread never used.
-static tenon_status enter(int index, tn_thread_state *previous) {
-  CUcontext wanted, current;
-  TENON_TRY(primary_context(index, &wanted));
+tenon_status tn_cuda_enter_context(CUcontext wanted, bool is_default, tn_thread_state *previous) {
+  CUcontext current;
   TENON_TRY(TN_LIBCUDA(cuCtxGetCurrent, &current));
   // A thread without a context is on device 0 already, and cudart would give it this one.
-  previous->switched = current != wanted && (current != NULL || index != 0);
+  previous->switched = current != wanted && (current != NULL || !is_default);
   previous->context = current;
   if (current != wanted) TENON_TRY(TN_LIBCUDA(cuCtxSetCurrent, wanted));
   // In any stricter mode, allocating or polling here would break a capture on another stream.
@@ -75,6 +66,12 @@ static tenon_status enter(int index, tn_thread_state *previous) {
   (void)tn_libcuda.cuThreadExchangeStreamCaptureMode(&mode);
   previous->capture_mode = (int)mode;
   return TENON_OK;
+}
+
+static tenon_status enter(int index, tn_thread_state *previous) {
+  CUcontext context;
+  TENON_TRY(primary_context(index, &context));
+  return tn_cuda_enter_context(context, index == 0, previous);
 }
 
 // Both calls put back a value that the driver gave, and fail only once it has shut down.

@@ -23,7 +23,17 @@ static tenon_status fill(void *memory, uint8_t value, size_t bytes, void *stream
   return TN_CUDART(cudaMemsetAsync, memory, value, bytes, stream);
 }
 
-const tn_memory_driver tn_cuda_memory_driver = {allocate, free_memory, available, copy, fill};
+static tenon_status locate(const void *memory, tn_place *place) {
+  struct cudaPointerAttributes about;
+  TENON_TRY(TN_CUDART(cudaPointerGetAttributes, &about, memory));
+  *place = about.type == cudaMemoryTypeUnregistered ? TN_PAGEABLE
+           : about.type == cudaMemoryTypeHost       ? TN_PINNED
+                                                    : TN_ON_DEVICE;
+  return TENON_OK;
+}
+
+const tn_memory_driver tn_cuda_memory_driver = {allocate, free_memory, available,
+                                                copy,     fill,        locate};
 
 static CUmemAllocationProp page_properties(int device) {
   return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,

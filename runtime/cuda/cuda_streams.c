@@ -22,17 +22,19 @@ static tenon_status is_idle(void *stream, bool *idle) {
 
 static tenon_status is_capturing(void *stream, bool *capturing) {
   enum cudaStreamCaptureStatus state;
-  TENON_TRY(TN_CUDART(cudaStreamIsCapturing, stream, &state));
-  *capturing = state != cudaStreamCaptureStatusNone;
-  return TENON_OK;
+  const cudaError_t error = cudaStreamIsCapturing(stream, &state);
+  const tenon_status status = tenon_cuda_status((int)error, "cudaStreamIsCapturing");
+  *capturing = error != cudaSuccess || state != cudaStreamCaptureStatusNone;
+  return error == cudaErrorStreamCaptureImplicit ? TENON_OK : status;
 }
 
 static tenon_status follow(void *stream, void *event) {
   return TN_CUDART(cudaStreamWaitEvent, stream, event, 0);
 }
 
-const tn_stream_driver tn_cuda_stream_driver = {create_stream, destroy_stream, wait_for_stream,
-                                                is_idle,       is_capturing,   follow};
+const tn_stream_driver tn_cuda_stream_driver = {
+    create_stream, destroy_stream, wait_for_stream,    is_idle,
+    is_capturing,  follow,         tn_cuda_hold_stream};
 
 static tenon_status create_event(bool timed, void **event) {
   return TN_CUDART(cudaEventCreateWithFlags, (cudaEvent_t *)event,

@@ -29,13 +29,22 @@ cc_library(
     deps = ["//:shared"],
 )
 
-tenon_binary(
-    name = "profiler",
-    srcs = ["profiler.c"],
-    linkopts = ["-pthread"],
-    tags = ["gpu_host"],
-    deps = [":measure"],
-)
+[
+    tenon_binary(
+        name = name,
+        srcs = [name + ".c"],
+        linkopts = [
+            "-lm",
+            "-pthread",
+        ],
+        tags = ["gpu_host"],
+        deps = [":measure"],
+    )
+    for name in [
+        "profiler",
+        "trace_accuracy",
+    ]
+]
 
 tenon_library(
     name = "call_overhead_main",

@@ -58,7 +58,9 @@ TEST_P(Digits, ProfilesOneReplayAndSaysWhereTheTraceWent) {
   EXPECT_EQ(
       Matches(outcome.text, R"(\n(replay|decode|  sgemm) )"),
       (std::vector<std::string>{"replay", "  sgemm", "  sgemm", "  sgemm", "  sgemm", "decode"}));
-  EXPECT_TRUE(outcome.says(on_gpu() ? "at level kernels" : "at level ops")) << outcome.text;
+  EXPECT_TRUE(outcome.says(on_gpu() ? "at level cupti" : "at level ops")) << outcome.text;
+  EXPECT_EQ(outcome.says("CUPTI is attached for one request"), on_gpu());
+  EXPECT_EQ(outcome.says("CUPTI is torn down after it"), on_gpu());
   EXPECT_TRUE(outcome.says(" 0 lost"));
   std::string first_line;
   std::getline(std::ifstream(Matches(outcome.text, R"(trace: (\S+))").at(0)), first_line);

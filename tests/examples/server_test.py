@@ -126,7 +126,7 @@ def test_a_request_is_profiled_alone_and_old_traces_go(server, device):
         )
 
     assert profile(False) is None
-    for level in ("ops", "kernels", True):
+    for level in ("ops", "kernels", "cupti", True):
         has_kernels = device == "cuda" and level != "ops"
         parameters = profile(level)
         assert parameters["profile"] == ("kernels" if has_kernels else "ops")
@@ -137,6 +137,13 @@ def test_a_request_is_profiled_alone_and_old_traces_go(server, device):
     for _ in range(32):
         profile("ops")
     assert server.ask(path)[0] == 404
+
+
+def test_cupti_is_used_only_where_the_server_allows_it(device):
+    with serving("--cupti", device=device) as server:
+        _, reply = server.ask(INFER, digits_request(PIXELS, parameters={"profile": "cupti"}))
+        assert reply["parameters"]["profile"] == ("cupti" if device == "cuda" else "ops")
+        assert server.metrics()["tenon_cupti_attaches_total"] == (device == "cuda")
 
 
 def test_metrics_count_requests(server):

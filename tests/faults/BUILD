@@ -22,15 +22,6 @@ tenon_test(
     ],
 )
 
-tenon_test(
-    name = "openblas_test",
-    on_gpu_host = False,
-    deps = [
-        "//:shared",
-        "//tests/support:checks",
-    ],
-)
-
 [
     tenon_test(
         name = name,

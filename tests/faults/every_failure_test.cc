@@ -1,4 +1,7 @@
 // Fails the Nth host allocation or device, BLAS or CUPTI call of a whole life, for every N.
+#include <dlpack/dlpack.h>
+
+#include "tenon/dlpack.h"
 #include "tenon/ops.h"
 #include "tenon/weights.h"
 #include "tests/support/fake_harness.h"
@@ -17,6 +20,7 @@ class Life {
   explicit Life(tenon_runtime *runtime) : runtime_(runtime) {}
 
   tenon_status Live() {
+    TENON_TRY(Serve(TENON_PROFILE_CUPTI));
     TENON_TRY(Serve(TENON_PROFILE_KERNELS));
     TENON_TRY(Serve(TENON_PROFILE_OPS));
     TENON_TRY(RunEveryOp());
@@ -66,6 +70,38 @@ class Life {
     return tenon_trace_write(taken, format, nowhere.get());
   }
 
+  // A kernel trace captures it, and has to stop at its wait.
+  static tenon_status RunCustomOp(tenon_request *request, const tenon_tensor &x) {
+    static const tenon_op op = [] {
+      tenon_op custom = fake_touch_op;
+      custom.cuda = [](tenon_call *call) {
+        void *scratch;
+        TENON_TRY(tenon_call_scratch(call, 8, 1, &scratch));
+        fake_launch_on(call->stream, scratch, 8);
+        TENON_TRY(tenon_call_read(call, nullptr, 0, nullptr));
+        fake_launch_on(call->stream, scratch, 8);
+        return TENON_OK;
+      };
+      return custom;
+    }();
+    const tenon_tensor *input = &x;
+    return tenon_op_call(request, &op, &input, 1, nullptr, nullptr, 0);
+  }
+
+  // Replaces the tensor with an import of its export.
+  static tenon_status Exchange(Tensor *tensor) {
+    DLManagedTensorVersioned *managed;
+    Tensor imported;
+    TENON_TRY(tenon_tensor_to_dlpack(tensor, &managed));
+    const tenon_status status = tenon_tensor_from_dlpack(managed, &imported);
+    if (status == TENON_OK) {
+      *tensor = imported;
+    } else {
+      managed->deleter(managed);
+    }
+    return status;
+  }
+
   tenon_status Serve(tenon_profile_level level) {
     alignas(float) static char on_device[8], on_host[8];
     Request request, uncached;
@@ -84,15 +120,17 @@ class Life {
       return tenon_op_call(lane, &fake_copy_op, &x, 1, nullptr, &out, 1);
     };
     TENON_TRY(network(request.get(), &weight, &y));
+    TENON_TRY(RunCustomOp(request.get(), weight));
+    TENON_TRY(Exchange(&weight));
     TENON_TRY(TryCapture(request.get(), &weight, &y, network, &graph));
-    TENON_TRY(tenon_request_follow(uncached.get(), request.get()));
     TENON_TRY(Replay(uncached.get(), graph, &y, &direct));
+    TENON_TRY(tenon_request_follow(uncached.get(), request.get()));
     memset(on_host, 0, sizeof on_host);
     TENON_TRY(tenon_tensor_transfer(uncached.get(), &direct, &result));
     EXPECT_EQ(memcmp(on_host, "12345678", 8), 0);
     // JSON allocates for every value, so it is written once, for the trace that has every kind.
     return Export(request.get(),
-                  level == TENON_PROFILE_KERNELS ? TENON_TRACE_CHROME : TENON_TRACE_TABLE);
+                  level == TENON_PROFILE_CUPTI ? TENON_TRACE_CHROME : TENON_TRACE_TABLE);
   }
 
   // On the CPU. kernel_failure_test.cc fails their CUDA halves.

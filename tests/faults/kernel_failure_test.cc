@@ -87,8 +87,9 @@ std::vector<std::string> UnreachedKernels() {
         abi::__cxa_demangle(kernel->mangled_name, nullptr, nullptr, nullptr), free);
     std::cmatch name;
     EXPECT_TRUE(std::regex_search(signature.get(), name, std::regex(R"((\w+)[<(])")));
-    // CUB puts a kernel of its own into every file that includes it.
-    if (name[1] != "EmptyKernel") reached[{kernel->file, name[1]}] |= kernel->launched;
+    // CUB puts the first into every file that includes it, and no op launches the others.
+    if (!std::regex_match(name[1].str(), std::regex("EmptyKernel|never_launched|tenon_trace_hold")))
+      reached[{kernel->file, name[1]}] |= kernel->launched;
   }
   std::vector<std::string> unreached;
   for (const auto &[kernel, launched] : reached) {
@@ -189,6 +190,27 @@ TEST_F(KernelFailure, GivesAStatusLeaksNothingAndLeavesTheRequestUsable) {
     }
   }
   EXPECT_EQ(UnreachedKernels(), std::vector<std::string>{});
+}
+
+// In a process of its own, since the answer is remembered.
+using KernelFailureDeathTest = KernelFailure;
+
+TEST_F(KernelFailureDeathTest, ClustersFitASmallMigSlice) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto largest_launched = [&](int allowed, const Case &c) {
+    config_.largest_cluster = allowed;
+    Start();
+    for (auto *op = tn_builtin_ops; *op; op++) EXPECT_OK(tenon_op_register(runtime_, *op));
+    const Request request = Begin();
+    EXPECT_OK(Run(request, c, MakeInputs(request, c)));
+    _exit(HasFailure() || *fake_violation() ? 99 : fake_count().largest_cluster_launched);
+  };
+  for (const Case &c : {Case{"sgemm", {{{16, 8192}}, {{8192, 16}}}},
+                        Case{"batch_norm", {{{2048, 16}}}, {{"training", true}}}}) {
+    EXPECT_EXIT(largest_launched(8, c), testing::ExitedWithCode(8), "") << c.op;
+    EXPECT_EXIT(largest_launched(6, c), testing::ExitedWithCode(4), "") << c.op;
+    EXPECT_EXIT(largest_launched(1, c), testing::ExitedWithCode(0), "") << c.op;
+  }
 }
 
 TEST_F(KernelFailure, AHopperWithSlowFloat64LeavesSmallProductsToCublas) {

@@ -13,8 +13,9 @@ struct Belongings {
   Belongings(tenon_device device, uint32_t linger_ms) {
     auto options = Sized<tenon_runtime_options>();
     options.cupti_linger_ms = linger_ms;
+    options.sole_cuda_user = true;
     EXPECT_OK(tenon_runtime_create(&options, &runtime));
-    BeginRequest(runtime, TENON_PROFILE_KERNELS, device);
+    BeginRequest(runtime, TENON_PROFILE_CUPTI, device);
     request = BeginRequest(runtime, TENON_PROFILE_OPS, device);
     EXPECT_OK(tenon_tensor_from_values(request.get(), &value, TENON_FLOAT32, 0, nullptr, &x));
     graph = Capture(request.get(), &x, &y, tenon_relu);
@@ -166,12 +167,14 @@ TEST_P(Misuse, EveryRequiredPointerMayBeNull) {
   EACH_NULL(tenon_tensor_empty, r, TENON_INT8, 2, shape, &out);
   EACH_NULL(tenon_tensor_empty_host, r, TENON_INT8, 2, shape, &out);
   EACH_NULL(tenon_tensor_from_dlpack, &managed, &out);
+  EACH_NULL(tenon_tensor_from_dlpack_with_stream, &managed, nullptr, &out);
   EACH_NULL(tenon_tensor_from_values, r, shape, TENON_INT8, 2, shape, &out);
   EACH_NULL(tenon_tensor_permute, x, 2, order, &out);
   EACH_NULL(tenon_tensor_record_stream, rt, x, device(), nullptr);
   EACH_NULL(tenon_tensor_reshape, x, 2, shape, &out);
   EACH_NULL(tenon_tensor_slice, x, 0, 0, 1, 1, &out);
   EACH_NULL(tenon_tensor_to_dlpack, x, &exported);
+  EACH_NULL(tenon_tensor_to_dlpack_with_stream, x, nullptr, &exported);
   EACH_NULL(tenon_tensor_transfer, r, x, &other);
   EACH_NULL(tenon_tensor_wrap, &memory, TENON_INT8, 2, order, &out);
   EACH_NULL(tenon_op_call, r, op, &x, 1, nullptr, &outputs, 1);

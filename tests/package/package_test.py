@@ -30,7 +30,17 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def sh(prefix, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    paths = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "CMAKE_PREFIX_PATH": str(prefix)}
+    # Stands in for the system's OpenBLAS, which the package loads.
+    (tmp_path / "system").mkdir()
+    for name in ("libopenblas.so.0", "libgfortran.so.5"):
+        (tmp_path / "system" / name).symlink_to(LIBRARIES / "lib" / name)
+    for extra in (LIBRARIES / "lib").glob("libquadmath.so.0"):
+        (tmp_path / "system" / extra.name).symlink_to(extra)
+    paths = {
+        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
+        "CMAKE_PREFIX_PATH": str(prefix),
+        "LD_LIBRARY_PATH": f"{tmp_path}/system:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
+    }
 
     def run(command, status=0):
         done = subprocess.run(
@@ -94,6 +104,11 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
     needed = set(re.findall(r"Shared library: \[(?:lib|ld-)([a-z+_]+)", dynamic))
     assert needed <= {"c", "m", "dl", "rt", "pthread", "stdc++", "gcc_s", "linux"}
     assert {"jemalloc", "jansson", "dlpack"} <= set(os.listdir(prefix / "share/licenses/tenon"))
+
+
+def test_the_libraries_name_no_folder_of_their_builder(prefix):
+    for library in ("libtenon.so", "libtenon.a"):
+        assert bytes(LIBRARIES) not in (prefix / "lib" / library).read_bytes()
 
 
 # A descriptor takes a pair of registers, so one that starts at an odd register traps. ptxas can
@@ -183,7 +198,7 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
             assert expected in sh("./code")
 
 
-@pytest.mark.parametrize("page", ["docs/graphs.md", "docs/ops.md", "docs/profiling.md"])
+@pytest.mark.parametrize("page", ["docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"])
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
     code = """#include <tenon/tenon.h>
         tenon_runtime *runtime;

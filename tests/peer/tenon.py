@@ -93,15 +93,17 @@ def _runtime() -> c_void_p:
     return runtime
 
 
+def _stream_of(device: torch.device) -> int:
+    return int(torch.cuda.current_stream(device).cuda_stream) or _LEGACY_STREAM
+
+
 @contextmanager
 def request(device: torch.device) -> Iterator[c_void_p]:
     """A request on the device, and on a GPU on PyTorch's current stream."""
     options = _RequestOptions(ctypes.sizeof(_RequestOptions), _Device(_CPU, 0))
     if device.type == "cuda":
-        # Tenon cannot see PyTorch's work on earlier results, whose memory it may now reuse.
-        torch.cuda.synchronize(device)
         options.device = _Device(_CUDA, device.index or 0)
-        options.stream = torch.cuda.current_stream(device).cuda_stream or _LEGACY_STREAM
+        options.stream = _stream_of(device)
     handle = c_void_p()
     check(library().tenon_request_begin(_runtime(), byref(options), byref(handle)))
     try:
@@ -123,7 +125,9 @@ def from_torch(tensor: torch.Tensor, cleanup: ExitStack) -> Any:
 def to_torch(tensor: Any) -> torch.Tensor:
     """Shares the tenon_tensor that the argument points to."""
     managed = c_void_p()
-    check(library().tenon_tensor_to_dlpack(tensor, byref(managed)))
+    device = ctypes.cast(tensor, POINTER(_Tensor)).contents.device
+    stream = _stream_of(torch.device("cuda", device.index)) if device.type == _CUDA else None
+    check(library().tenon_tensor_to_dlpack_with_stream(tensor, c_void_p(stream), byref(managed)))
     return from_dlpack(_new_capsule(managed, _CAPSULE, None))
 
 

@@ -10,7 +10,9 @@ package(default_testonly = True)
     )
     for name in [
         "attribution_test",
+        "cupti_buffers_test",
         "life_cycle_test",
+        "observer_test",
         "policy_test",
     ]
 ]

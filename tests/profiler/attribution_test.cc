@@ -5,9 +5,9 @@
 
 namespace {
 
-class Attribution : public FakeGpuTest {
+class Attribution : public FakeGpuTest, public testing::WithParamInterface<tenon_profile_level> {
  protected:
-  Request Traced() { return BeginRequest(runtime_, TENON_PROFILE_KERNELS); }
+  Request Traced() { return BeginRequest(runtime_, GetParam()); }
 
   static std::vector<std::string> Grids(const Trace &trace) {
     std::vector<std::string> grids;
@@ -29,22 +29,27 @@ class Attribution : public FakeGpuTest {
   }
 };
 
-TEST_F(Attribution, OverlappingRequestsKeepTheirOwnWork) {
+using OneLevel = Attribution;
+
+INSTANTIATE_TEST_SUITE_P(At, Attribution,
+                         testing::Values(TENON_PROFILE_KERNELS, TENON_PROFILE_CUPTI));
+
+TEST_P(Attribution, OverlappingRequestsKeepTheirOwnWork) {
   const Request first = Traced(), second = Traced(), plain = Begin();
   for (int i = 0; i < 2; i++) {
     Touch(first, Allocate(first, 10 + i));
     Touch(plain, Allocate(plain, 30 + i));
     std::thread([&] { Touch(second, Allocate(second, 20 + i)); }).join();
   }
-  // The others' work is unfinished, so this takes a forced flush, which must not spoil theirs.
+  // The others' work is unfinished, so CUPTI needs a forced flush, which must not spoil theirs.
   EXPECT_EQ(Grids(TakeTrace(first.get())), (std::vector<std::string>{"grid 10", "grid 11"}));
-  EXPECT_EQ(fake_cupti_state()->forced_flushes, 1);
+  EXPECT_EQ(fake_cupti_state()->forced_flushes, GetParam() == TENON_PROFILE_CUPTI);
   Touch(second, Allocate(second, 22));
   EXPECT_EQ(Grids(TakeTrace(second.get())),
             (std::vector<std::string>{"grid 20", "grid 21", "grid 22"}));
 }
 
-TEST_F(Attribution, AReplayedGraphsWorkGoesUnderItsOps) {
+TEST_P(Attribution, AReplayedGraphsWorkGoesUnderItsOps) {
   const Request request = Traced();
   const Tensor x = Allocate(request, 8);
   const Graph graph = CaptureThreeSteps(request, &x);
@@ -57,13 +62,13 @@ TEST_F(Attribution, AReplayedGraphsWorkGoesUnderItsOps) {
   EXPECT_EQ(events[1].gpu.duration, 5000);
 }
 
-TEST_F(Attribution, DroppedRecordsAreCountedAndNeverMisplaced) {
+TEST_F(OneLevel, DroppedRecordsAreCountedAndNeverMisplaced) {
   const Request plain = Begin();
   Tensor x = Allocate(plain, 8), y;
   const Graph graph = CaptureThreeSteps(plain, &x);
   fake_finish_all();
   for (int drop_one_in = 1; drop_one_in <= 5; drop_one_in++) {
-    const Request request = Traced();
+    const Request request = BeginRequest(runtime_, TENON_PROFILE_CUPTI);
     fake_cupti_state()->drop_one_in = drop_one_in;
     EXPECT_OK(Replay(request.get(), graph, &x, &y));
     const Trace trace = TakeTrace(request.get());
@@ -78,7 +83,7 @@ TEST_F(Attribution, DroppedRecordsAreCountedAndNeverMisplaced) {
   }
 }
 
-TEST_F(Attribution, CapacityAndDepthAreBounded) {
+TEST_P(Attribution, CapacityAndDepthAreBounded) {
   options_.trace_capacity = 100;
   Start();
   Request request = Traced();
@@ -96,7 +101,7 @@ TEST_F(Attribution, CapacityAndDepthAreBounded) {
   EXPECT_EQ(SummaryOf(trace).lost_events, 7);
 }
 
-TEST_F(Attribution, LevelOpsTimesByEventsAndNeverTouchesCupti) {
+TEST_F(OneLevel, LevelOpsTimesByEventsAndNeverTouchesCupti) {
   const Request request = BeginRequest(runtime_, TENON_PROFILE_OPS);
   tenon_span_begin(request.get(), "both");
   for (int i = 0; i < 2; i++) Touch(request, Allocate(request, 8));
@@ -106,7 +111,7 @@ TEST_F(Attribution, LevelOpsTimesByEventsAndNeverTouchesCupti) {
   EXPECT_EQ(fake_cupti_state()->loads, 0);
 }
 
-TEST_F(Attribution, NvtxRangesAreBalancedWithOrWithoutATrace) {
+TEST_F(OneLevel, NvtxRangesAreBalancedWithOrWithoutATrace) {
   options_.nvtx_ranges = true;
   Start();
   for (const tenon_profile_level level : {TENON_PROFILE_OFF, TENON_PROFILE_OPS}) {

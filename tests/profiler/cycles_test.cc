@@ -1,4 +1,5 @@
 // The real CUPTI comes and goes while eight threads multiply, replay graphs and capture new ones.
+// The process can afford 113 teardowns, which these tests share.
 #include <atomic>
 #include <thread>
 
@@ -13,6 +14,7 @@ class Cycles : public DeviceTest {
  protected:
   void Open(tenon_teardown teardown, uint32_t linger_ms) {
     auto options = Sized<tenon_runtime_options>();
+    options.sole_cuda_user = true;
     options.cupti_teardown = teardown;
     options.cupti_linger_ms = linger_ms;
     ASSERT_OK(tenon_runtime_create(&options, &own_));
@@ -68,7 +70,7 @@ class Cycles : public DeviceTest {
   }
 
   static void CheckTrace(const Trace &trace, int64_t side, bool captured) {
-    ASSERT_EQ(SummaryOf(trace).level, TENON_PROFILE_KERNELS) << SummaryOf(trace).note;
+    ASSERT_EQ(SummaryOf(trace).level, TENON_PROFILE_CUPTI) << SummaryOf(trace).note;
     EXPECT_EQ(SummaryOf(trace).lost_events, 0);
     const auto events = EventsOf(trace);
     Shape copied, relu_blocks;
@@ -98,7 +100,7 @@ class Cycles : public DeviceTest {
         for (int round = 0; !done && !HasFailure(); round++) {
           const bool is_traced = t <= traced && round % 10 == 0;
           const auto serve = [&] {
-            Serve(t, round, is_traced ? TENON_PROFILE_KERNELS : TENON_PROFILE_OFF);
+            Serve(t, round, is_traced ? TENON_PROFILE_CUPTI : TENON_PROFILE_OFF);
           };
           // Some servers have a thread for each connection, and its exit runs CUPTI's code.
           t % 2 ? std::thread(serve).join() : serve();
@@ -106,7 +108,7 @@ class Cycles : public DeviceTest {
       });
     }
     for (int cycle = 0; cycle < cycles && !HasFailure(); cycle++) {
-      Serve(0, cycle, TENON_PROFILE_KERNELS);
+      Serve(0, cycle, TENON_PROFILE_CUPTI);
       // A teardown that could not pause the neighbours comes a little later.
       while (!traced && ProfilerStateOf(own_).teardown_pending) std::this_thread::yield();
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -122,20 +124,20 @@ class Cycles : public DeviceTest {
   tenon_profiler_state before_ = {};
 };
 
-TEST_P(Cycles, AThousandTeardowns) {
+TEST_P(Cycles, TeardownsAtOnce) {
   Open(TENON_TEARDOWN_ON, 0);
-  RunBesideNeighbours(1000, 0);
-  EXPECT_EQ(teardowns(), 1000U);
+  RunBesideNeighbours(60, 0);
+  EXPECT_EQ(teardowns(), 60U);
 }
 
 TEST_P(Cycles, TeardownsFromTheLingeringThread) {
   Open(TENON_TEARDOWN_ON, 2);
-  RunBesideNeighbours(50, 0);
-  EXPECT_EQ(teardowns(), 50U);
+  RunBesideNeighbours(20, 0);
+  EXPECT_EQ(teardowns(), 20U);
 }
 
 TEST_P(Cycles, TracesThatOverlap) {
-  Open(TENON_TEARDOWN_ON, 0);
+  Open(TENON_TEARDOWN_ON, 1000);
   RunBesideNeighbours(100, 4);
   EXPECT_EQ(ProfilerStateOf(own_).open_traces, 0);
 }
@@ -148,15 +150,39 @@ TEST_P(Cycles, TracesWithoutTeardown) {
 
 TEST_P(Cycles, ATraceIsWholeThoughItsThreadHasOtherWorkInFlight) {
   Open(TENON_TEARDOWN_ON, 0);
-  const Request slow = BeginRequest(own_, TENON_PROFILE_KERNELS);
+  const Request slow = BeginRequest(own_, TENON_PROFILE_CUPTI);
   Serve(1, 1, TENON_PROFILE_OFF);
   Tensor x = Filled(slow, kSide, 1);
   gpu_stall(tenon_request_stream(slow.get()), 300);
   EXPECT_OK(tenon_relu(slow.get(), &x, &x));
-  Serve(1, 1, TENON_PROFILE_KERNELS);
+  Serve(1, 1, TENON_PROFILE_CUPTI);
   EXPECT_EQ(OutlineOf(TakeTrace(slow.get())), "upload(C) relu(K)");
 }
 
+using CyclesDeathTest = Cycles;
+
+TEST_P(CyclesDeathTest, TheLeakStopsAt64MiB) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto free_bytes = [&] {
+    auto info = Sized<tenon_device_info>();
+    EXPECT_OK(tenon_runtime_device_info(own_, device(), &info));
+    return info.free_memory;
+  };
+  const auto trace_often = [&] {
+    Open(TENON_TEARDOWN_ON, 0);
+    const size_t before = free_bytes();
+    for (int i = 0; i < 150; i++) BeginRequest(own_, TENON_PROFILE_CUPTI);
+    const Trace trace = TakeTrace(BeginRequest(own_, TENON_PROFILE_CUPTI).get());
+    fprintf(stderr, "%d teardowns; level %d; %s; %s", static_cast<int>(teardowns()),
+            SummaryOf(trace).level, free_bytes() + (66 << 20) >= before ? "within" : "beyond",
+            SummaryOf(trace).note);
+    _exit(0);
+  };
+  EXPECT_EXIT(trace_often(), testing::ExitedWithCode(0),
+              "113 teardowns; level 2; within; CUPTI has leaked 64 MiB");
+}
+
 ON_THE_GPU(Cycles);
+ON_THE_GPU(CyclesDeathTest);
 
 }  // namespace

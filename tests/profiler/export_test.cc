@@ -51,16 +51,17 @@ TEST_P(Export, ChromeJsonHasTracksArrowsMemoryAndEscapedNames) {
             (std::vector<std::string>{nasty, "latin?", long_name.substr(0, 1023), "relu"}));
   EXPECT_EQ(phases["M"], on_gpu() ? 4 : 2);
   EXPECT_EQ(phases["C"], 4);
-  EXPECT_EQ(phases["s"], on_gpu() ? 2 : 0) << "the kernel, and the fill that poisons its output";
+  EXPECT_EQ(phases["s"], on_gpu());
   EXPECT_EQ(phases["f"], phases["s"]);
   EXPECT_EQ(StringAt(json_object_get(json.get(), "otherData"), "level"),
             on_gpu() ? "kernels" : "ops");
 }
 
 TEST_P(Export, TheTableShowsNoControlCharacters) {
-  const std::string table = TextOf(Profile({"a\x1B[2J\n\xC2\x9Bz"}), TENON_TRACE_TABLE);
+  const std::string table =
+      TextOf(Profile({"a\x1B[2J\n\xC2\x9Bzé\x9B\xE9\x9B\xE2\x80\xAE"}), TENON_TRACE_TABLE);
   for (const char *words :
-       {"\na?[2J??z  ", "\n  relu  ", "float32[1000] -> float32[1000]", " 0 lost"}) {
+       {"\na?[2J??zé????  ", "\n  relu  ", "float32[1000] -> float32[1000]", " 0 lost"}) {
     EXPECT_NE(table.find(words), std::string::npos) << words << table;
   }
 }

@@ -1,4 +1,4 @@
-// Both levels on real devices.
+// Each level on real devices.
 #include "tests/support/gpu_tools.h"
 #include "tests/support/harness.h"
 
@@ -28,7 +28,9 @@ class Levels : public DeviceTest {
   void SetUp() override {
     DeviceTest::SetUp();
     if (!request_) return;
-    ASSERT_OK(tenon_runtime_create(nullptr, &own_));
+    auto options = Sized<tenon_runtime_options>();
+    options.sole_cuda_user = true;
+    ASSERT_OK(tenon_runtime_create(&options, &own_));
     Serve(BeginRequest(own_, TENON_PROFILE_OFF, device()).get());  // Loads libraries and kernels.
   }
 
@@ -67,6 +69,8 @@ class Levels : public DeviceTest {
     return trace;
   }
 
+  void ExpectEachOpsOwnWork(tenon_profile_level level);
+
   tenon_runtime *own_ = nullptr;
 };
 
@@ -89,13 +93,15 @@ TEST_P(Levels, OpsGivesNamesShapesTimesAndMemory) {
   EXPECT_FALSE(ProfilerStateOf(own_).cupti_attached);
 }
 
-TEST_P(Levels, KernelsAddsEachOpsOwnWork) {
-  const Trace trace = Profile(TENON_PROFILE_KERNELS);
+void Levels::ExpectEachOpsOwnWork(tenon_profile_level level) {
+  const Trace trace = Profile(level);
   if (!on_gpu()) {
     EXPECT_EQ(OutlineOf(trace), kOps);
     EXPECT_STREQ(SummaryOf(trace).note, "the CPU has no kernels to trace");
     return;
   }
+  EXPECT_EQ(SummaryOf(trace).level, level);
+  EXPECT_STREQ(SummaryOf(trace).note, "");
   ASSERT_EQ(OutlineOf(trace),
             "upload(C) network(custom(F K left open(relu(K))) sgemm(K)) argmax copy(C)")
       << TextOf(trace, TENON_TRACE_TABLE);
@@ -107,6 +113,15 @@ TEST_P(Levels, KernelsAddsEachOpsOwnWork) {
   EXPECT_GE(events[8].gpu.start, events[5].gpu.start + events[5].gpu.duration);
   EXPECT_GE(events[8].gpu.start, events[8].host.start) << "it waited for the stall";
   EXPECT_LE(events[8].gpu.start, SummaryOf(trace).duration_ns + 1'000'000);
+}
+
+TEST_P(Levels, KernelsAddsEachOpsOwnWorkWithoutCupti) {
+  ExpectEachOpsOwnWork(TENON_PROFILE_KERNELS);
+  EXPECT_EQ(ProfilerStateOf(own_).teardown, TENON_TEARDOWN_BY_VERSION) << "it was never loaded";
+}
+
+TEST_P(Levels, CuptiGivesTheSame) {
+  ExpectEachOpsOwnWork(TENON_PROFILE_CUPTI);
   EXPECT_EQ(ProfilerStateOf(own_).cupti_attached,
             ProfilerStateOf(own_).teardown == TENON_TEARDOWN_OFF);
 }
@@ -115,8 +130,9 @@ TEST_P(Levels, AReplayShowsItsOpsInEveryAttachment) {
   Tensor x = Upload({TENON_FLOAT32, {64, 64}, 1}), y;
   ASSERT_OK(tenon_request_wait(request_));
   const Graph graph = Capture(BeginRequest(own_, {}, device()).get(), &x, &y, Network);
-  for (int cycle = 0; cycle < 3; cycle++) {
-    const Request request = BeginRequest(own_, TENON_PROFILE_KERNELS, device());
+  for (int cycle = 0; cycle < 6; cycle++) {
+    const Request request =
+        BeginRequest(own_, cycle % 2 ? TENON_PROFILE_KERNELS : TENON_PROFILE_CUPTI, device());
     ASSERT_OK(Replay(request.get(), graph, &x, &y));
     EXPECT_EQ(OutlineOf(TakeTrace(request.get())),
               on_gpu() ? "replay(copy(C) custom(F K K) sgemm(K) copy(C))"
@@ -127,7 +143,7 @@ TEST_P(Levels, AReplayShowsItsOpsInEveryAttachment) {
 TEST_P(Levels, ChainedKernelsDoNotOverlap) {
   Tensor x = Upload(Normal(TENON_FLOAT32, {100000})), values;
   ASSERT_OK(tenon_request_wait(request_));
-  const Request request = BeginRequest(own_, TENON_PROFILE_KERNELS, device());
+  const Request request = BeginRequest(own_, TENON_PROFILE_CUPTI, device());
   for (int i = 0; i < 2; i++)
     ASSERT_OK(tenon_unique(request.get(), &x, nullptr, &values, nullptr, nullptr));
   const Trace trace = TakeTrace(request.get());
@@ -151,7 +167,7 @@ TEST_P(Levels, SamplingProfilesOneRequestInN) {
     sampled += TakeTrace(Request(request).get()) ? 'x' : '.';
   }
   EXPECT_EQ(sampled, "x..x..x");
-  options.profile = tenon_profile_level(3);
+  options.profile = tenon_profile_level(4);
   tenon_request *refused;
   EXPECT_INVALID(tenon_request_begin(own_, &options, &refused), "tenon_profile_level");
 }

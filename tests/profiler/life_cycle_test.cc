@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 class LifeCycle : public FakeGpuTest {
  protected:
-  Request Traced() { return BeginRequest(runtime_, TENON_PROFILE_KERNELS); }
+  Request Traced() { return BeginRequest(runtime_, TENON_PROFILE_CUPTI); }
 
   void Linger(uint32_t milliseconds) {
     options_.cupti_linger_ms = milliseconds;
@@ -33,11 +33,11 @@ class LifeCycle : public FakeGpuTest {
     const Request request = Traced();
     Touch(request, Allocate(request, 8));
     const Trace trace = TakeTrace(request.get());
-    EXPECT_EQ(SummaryOf(trace).level, TENON_PROFILE_OPS);
+    EXPECT_EQ(SummaryOf(trace).level, TENON_PROFILE_KERNELS);
     EXPECT_NE(std::string(SummaryOf(trace).note).find(words), std::string::npos)
         << SummaryOf(trace).note;
-    EXPECT_EQ(OutlineOf(trace), "touch");
-    EXPECT_EQ(fake_cupti_state()->finalizations, 0);
+    EXPECT_EQ(OutlineOf(trace), "touch(K)");
+    EXPECT_FALSE(fake_cupti_is_attached());
   }
 
   // Eight threads serve, replay and capture, and some of their requests are traced.
@@ -50,7 +50,9 @@ class LifeCycle : public FakeGpuTest {
       threads.emplace_back([&, t] {
         for (int round = 0; round < 60; round++) {
           const bool traced = t < 3 && round % 4 == t;
-          const Request request = traced ? Traced() : Begin();
+          const Request request = !traced ? Begin()
+                                  : t < 2 ? Traced()
+                                          : BeginRequest(runtime_, TENON_PROFILE_KERNELS);
           const Tensor own = Allocate(request, 100 + t);
           Touch(request, own);
           EXPECT_OK(Replay(request.get(), shared, nullptr, nullptr));
@@ -75,29 +77,41 @@ class LifeCycle : public FakeGpuTest {
   }
 };
 
-TEST_F(LifeCycle, TeardownWaitsForAThreadThatIsExiting) {
-  struct Exit {
-    std::promise<void> begun, may_end;
-  } exit;
-  pthread_key_t like_cuptis;
-  const auto destructor = [](void *value) {
+struct Exit {
+  std::promise<void> begun, may_end;
+
+  static void Stall(void *value) {
     static_cast<Exit *>(value)->begun.set_value();
     static_cast<Exit *>(value)->may_end.get_future().wait();
-  };
-  ASSERT_EQ(pthread_key_create(&like_cuptis, destructor), 0);
-  Request traced = Traced();
-  std::thread neighbour([&] {
-    const Request request = Begin();
-    Touch(request, Allocate(request, 8));
-    pthread_setspecific(like_cuptis, &exit);
-  });
-  exit.begun.get_future().wait();
-  traced.reset();
-  EXPECT_TRUE(fake_cupti_is_attached());
-  exit.may_end.set_value();
-  neighbour.join();
-  AwaitTeardown();
-  pthread_key_delete(like_cuptis);
+  }
+};
+
+// Destructors run in the order of their keys, and glibc gives out the lowest that is free.
+pthread_key_t before_tenons;
+__attribute__((constructor(101))) void CreateEarlyKey() {
+  pthread_key_create(&before_tenons, Exit::Stall);
+}
+
+TEST_F(LifeCycle, TeardownWaitsForAThreadThatIsExiting) {
+  pthread_key_t after_tenons;
+  ASSERT_EQ(pthread_key_create(&after_tenons, Exit::Stall), 0);
+  ASSERT_GT(after_tenons, before_tenons + 1);
+  for (const pthread_key_t like_cuptis : {before_tenons, after_tenons}) {
+    Exit exit;
+    Request traced = Traced();
+    std::thread neighbour([&] {
+      const Request request = Begin();
+      Touch(request, Allocate(request, 8));
+      pthread_setspecific(like_cuptis, &exit);
+    });
+    exit.begun.get_future().wait();
+    traced.reset();
+    EXPECT_TRUE(fake_cupti_is_attached());
+    exit.may_end.set_value();
+    neighbour.join();
+    AwaitTeardown();
+  }
+  pthread_key_delete(after_tenons);
 }
 
 TEST_F(LifeCycle, TheLastTraceTearsDownAndTheNextAttachesAgain) {
@@ -135,12 +149,21 @@ TEST_F(LifeCycle, LingeringSkipsTheReattachAndEndsWithTheRuntime) {
   EXPECT_EQ(fake_cupti_state()->finalizations, 1);
 }
 
-TEST_F(LifeCycle, TeardownsBecomeRarerBecauseEachLeaks) {
-  for (int i = 0; i < 1024; i++) Traced();
-  EXPECT_EQ(fake_cupti_state()->finalizations, 1024);
-  for (int i = 0; i < 1024; i++) Traced();
-  AwaitTeardown();
-  EXPECT_LT(fake_cupti_state()->finalizations, 1024 + 64);
+TEST_F(LifeCycle, CuptiIsNotAttachedAgainOnceTheProcessHasLeaked64MiB) {
+  config_.cupti_leak = 10 * kMiB;
+  for (const int teardowns : {4, 2}) {
+    Start();
+    for (int i = 0; i < 4; i++) Traced();
+    EXPECT_EQ(fake_cupti_state()->finalizations, teardowns);
+  }
+  ExpectFallback("has leaked 64 MiB");
+}
+
+TEST_F(LifeCycle, CuptiIsNotLoadedUnlessTenonIsTheOnlyCudaUser) {
+  options_.sole_cuda_user = false;
+  Start();
+  ExpectFallback("sole_cuda_user");
+  EXPECT_EQ(fake_cupti_state()->loads, 0);
 }
 
 TEST_F(LifeCycle, AnIdleProcessIsTornDownButNeverInsideALaterTrace) {
@@ -189,7 +212,7 @@ TEST_F(LifeCycle, ATraceThatEndsInsideACaptureIsTornDownAfterIt) {
   AwaitTeardown();
 }
 
-TEST_F(LifeCycle, AMissingCuptiLeavesTheLevelAtOps) {
+TEST_F(LifeCycle, AMissingCuptiLeavesAKernelTrace) {
   fake_cupti_state()->missing = true;
   ExpectFallback("missing");
 }
@@ -197,8 +220,9 @@ TEST_F(LifeCycle, AMissingCuptiLeavesTheLevelAtOps) {
 TEST_F(LifeCycle, AnotherToolsCuptiIsLeftAlone) {
   fake_cupti_state()->held_by_another_tool = true;
   ExpectFallback("another tool");
+  EXPECT_EQ(fake_cupti_state()->finalizations, 0);
   fake_cupti_state()->held_by_another_tool = false;
-  EXPECT_EQ(SummaryOf(TakeTrace(Traced().get())).level, TENON_PROFILE_KERNELS);
+  EXPECT_EQ(SummaryOf(TakeTrace(Traced().get())).level, TENON_PROFILE_CUPTI);
 }
 
 TEST_F(LifeCycle, SurvivesRaces) { Race(); }

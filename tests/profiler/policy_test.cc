@@ -42,7 +42,7 @@ class Policy : public FakeGpuTest {
   }
 
   void ExpectTeardown(bool expected, const std::string &reason) {
-    BeginRequest(runtime_, TENON_PROFILE_KERNELS);
+    BeginRequest(runtime_, TENON_PROFILE_CUPTI);
     const tenon_profiler_state state = ProfilerStateOf(runtime_);
     EXPECT_EQ(fake_cupti_state()->finalizations, expected);
     EXPECT_FALSE(fake_cupti_state()->enabled);
@@ -104,8 +104,8 @@ TEST_F(Policy, OneRuntimeThatForbidsTeardownHoldsBackAnother) {
   options_.cupti_teardown = TENON_TEARDOWN_OFF;
   tenon_runtime *cautious;
   ASSERT_OK(fake_runtime_create(&options_, &cautious));
-  BeginRequest(cautious, TENON_PROFILE_KERNELS);
-  BeginRequest(runtime_, TENON_PROFILE_KERNELS);
+  BeginRequest(cautious, TENON_PROFILE_CUPTI);
+  BeginRequest(runtime_, TENON_PROFILE_CUPTI);
   tenon_runtime_destroy(cautious);
   EXPECT_TRUE(fake_cupti_is_attached());
   ExpectTeardown(true, "12.6");

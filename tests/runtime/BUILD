@@ -36,7 +36,9 @@ tenon_library(
         deps = ["//tests/support:fake_harness"],
     )
     for name in [
+        "cgroup_test",
         "graph_memory_test",
+        "ordering_test",
         "request_pool_test",
     ]
 ]

@@ -1,4 +1,9 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <atomic>
 #include <fstream>
+#include <thread>
 
 #include "tests/support/harness.h"
 
@@ -52,6 +57,55 @@ TEST_P(Weights, LoadFromAFileOntoTheDevice) {
   EXPECT_EQ(kept.device.type, GetParam());
   EXPECT_TRUE(Close(Download(kept), Array(TENON_INT16, {2}, {1, -2})));
   tenon_tensor_release(&kept);
+}
+
+TEST_P(Weights, NamesReachMessagesWithoutControlCharacters) {
+  EXPECT_FAILS(
+      Parse(File(R"({"a\u001b[2J\n\u009b\u202e\u007fgröße":)" + Entry("U8", "[2]", "[0,1]") + "}",
+                 "x")),
+      TENON_BAD_FILE, "a?[2J????größe");
+}
+
+// Writes through a mapping leave the file's times alone, as does a long write that is under way.
+TEST_P(Weights, AFileThatIsWrittenMeanwhileIsRefused) {
+  constexpr size_t kBytes = 8 << 20;
+  const std::string path = testing::TempDir() + "/busy.safetensors", size = std::to_string(kBytes);
+  const std::string file = OneTensor(Entry("U8", "[" + size + "]", "[0," + size + "]"), kBytes);
+  std::ofstream(path, std::ios::binary) << file;
+  const int descriptor = open(path.c_str(), O_RDWR);
+  auto *mapped =
+      static_cast<char *>(mmap(nullptr, file.size(), PROT_WRITE, MAP_SHARED, descriptor, 0));
+  const size_t start = file.size() - kBytes;
+  for (const bool through_mapping : {false, true}) {
+    std::atomic<bool> done = false;
+    std::atomic<int> rounds = 0;
+    std::thread writer([&] {
+      for (std::vector<int32_t> words; !done; rounds++) {
+        words.assign(kBytes / 4, rounds);
+        if (through_mapping) {
+          memcpy(mapped + start, words.data(), kBytes);
+        } else {
+          EXPECT_EQ(pwrite(descriptor, words.data(), kBytes, static_cast<off_t>(start)),
+                    ssize_t{kBytes});
+        }
+      }
+    });
+    while (rounds == 0) std::this_thread::yield();
+    int refusals = 0;
+    for (int i = 0; i < 200 && refusals < 3; i++) {
+      tenon_weights *weights = nullptr;
+      const tenon_status status = tenon_weights_load(request_, path.c_str(), &weights);
+      if (status != TENON_OK)
+        EXPECT_FAILS(status, TENON_BAD_FILE, "changed while it was being read");
+      refusals += status != TENON_OK;
+      tenon_weights_destroy(weights);
+    }
+    done = true;
+    writer.join();
+    EXPECT_EQ(refusals, 3) << through_mapping;
+  }
+  munmap(mapped, file.size());
+  close(descriptor);
 }
 
 TEST_P(Weights, APathThatIsNoFileIsNamed) {

@@ -60,6 +60,7 @@ tenon_library(
         "//alloc",
         "//profiler",
         "//runtime",
+        "//runtime:build_paths",
     ],
 )
 
@@ -69,9 +70,11 @@ tenon_library(
     hdrs = ["fake_launches.h"],
     linkopts = ["-Wl,--wrap=" + function for function in [
         "__cudaRegisterFunction",
+        "cudaDeviceGetAttribute",
         "cudaFuncGetAttributes",
         "cudaFuncSetAttribute",
         "cudaLaunchKernelExC",
+        "cudaOccupancyMaxPotentialClusterSize",
         "tenon_call_read",
     ]],
     deps = [":fake_gpu"],

@@ -56,7 +56,7 @@ void fake_record_work(const fake_work *work, fake_mark end) {
   records[record_count++] = (record){{.kind = kind,
                                       .launch = own_launch,
                                       .node = nodes,
-                                      .name = work->is_kernel ? "void fake<int>(int)" : "fake",
+                                      .name = work->is_kernel ? FAKE_KERNEL_NAME : "fake",
                                       .start = start,
                                       .end = start + 1000,
                                       .bytes = work->is_kernel ? 0 : work->bytes,
@@ -66,6 +66,7 @@ void fake_record_work(const fake_work *work, fake_mark end) {
 }
 
 static tenon_status load(tn_cuda_versions *versions) {
+  FAKE_SCRIBBLE(versions);
   FAKE_CUPTI_CALL();
   if (state.missing) return TENON_FAIL(TENON_UNAVAILABLE, "CUPTI is missing");
   state.loads++;
@@ -134,8 +135,6 @@ static tenon_status finalize(void) {
 
 static int64_t now(void) { return 0; }
 
-static void demangle(const char *name, char *out, size_t size) { snprintf(out, size, "%s", name); }
-
 static void push(const char *name) {
   (void)name;
   FAKE_LOCKED();
@@ -157,6 +156,11 @@ static void end(uint64_t range) {
   if (range == 7) pop();
 }
 
-const tn_tracer fake_tracer = {
-    load,     subscribe, set_enabled, flush,
-    finalize, now,       demangle,    &(const tn_range_marker){push, pop, start, end}};
+tn_tracer fake_tracer = {load,
+                         subscribe,
+                         set_enabled,
+                         flush,
+                         finalize,
+                         now,
+                         &(const tn_range_marker){push, pop, start, end},
+                         0};

@@ -25,11 +25,15 @@ typedef struct fake_config {
   // A stream finishes its work once it has been polled this often in a row. 0 for never.
   int patience;
   const tenon_op *copy_op;  // The runtime's own. NULL for fake_copy_op.
+  bool lacks_green_contexts;
+  size_t cupti_leak;    // Bytes in each teardown.
+  int largest_cluster;  // 0 for 8.
 } fake_config;
 
 typedef struct fake_counts {
   int streams, events, blas_contexts, allocations, pages, address_ranges, host_allocations;
   int graphs, executables;
+  int largest_cluster_launched;
   size_t memory_used;
   int64_t calls, waits, failed_launches;
 } fake_counts;
@@ -50,6 +54,12 @@ extern const tenon_op fake_copy_op;   // For contiguous tensors.
 // Streams of the test's own.
 void *fake_create_stream(void);
 void fake_destroy_stream(void *stream);
+// What a host or a custom op would do through CUDA itself. A wait breaks a capture, and returns
+// false.
+void fake_launch_on(void *stream, void *address, size_t bytes);
+bool fake_wait_on(void *stream);
+void fake_begin_host_capture(void *stream);
+int fake_end_host_capture(void *stream);  // Returns how many nodes it got.
 // While the host captures a blocking stream, any use of the legacy stream ruins that capture.
 void fake_capture_blocking_stream(bool capturing);
 

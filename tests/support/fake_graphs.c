@@ -10,6 +10,26 @@ typedef struct executable {
 
 int fake_captures, fake_traced_executables;
 
+static tenon_status take_stream(int device, tn_capture_stream **out) {
+  FAKE_CALL_INTO(out);
+  *out = calloc(1, sizeof **out);
+  **out = (tn_capture_stream){fake_new_stream(), fake_settings.lacks_green_contexts ? NULL : *out,
+                              device, NULL};
+  fake_live.streams++;
+  return TENON_OK;
+}
+
+static void return_stream(tn_capture_stream *stream) {
+  FAKE_LOCKED();
+  if (*fake_capture_of(stream->stream)) fake_violate("a stream was returned during its capture");
+  fake_live.streams--;
+  free(stream);
+}
+
+static tenon_status enter_context(const tn_capture_stream *stream, tn_thread_state *previous) {
+  return fake_enter(stream->device, previous);
+}
+
 static tenon_status begin_capture(void *stream) {
   FAKE_CALL();
   *fake_capture_of(stream) = calloc(1, sizeof(fake_graph));
@@ -17,9 +37,17 @@ static tenon_status begin_capture(void *stream) {
   return TENON_OK;
 }
 
-static tenon_status count_captured(void *stream, size_t *nodes) {
-  FAKE_CALL();
-  *nodes = (*fake_capture_of(stream))->count;
+static tenon_status check_unbroken(const fake_graph *graph) {
+  return graph->is_broken ? TENON_FAIL(TENON_INVALID_STATE, "a wait broke the capture") : TENON_OK;
+}
+
+static tenon_status count_captured(void *stream, void **out, size_t *nodes) {
+  FAKE_SCRIBBLE(out);
+  FAKE_CALL_INTO(nodes);
+  fake_graph *graph = *fake_capture_of(stream);
+  TENON_TRY(check_unbroken(graph));
+  *out = graph;
+  *nodes = graph->count;
   return TENON_OK;
 }
 
@@ -29,11 +57,12 @@ static void free_graph(fake_graph *graph) {
 }
 
 static tenon_status end_capture(void *stream, void **out) {
+  FAKE_SCRIBBLE(out);
   FAKE_LOCKED();
   fake_graph *graph = *fake_capture_of(stream);
   *fake_capture_of(stream) = NULL;
   fake_captures--;
-  const tenon_status status = fake_begin_call(__func__);
+  const tenon_status status = graph->is_broken ? check_unbroken(graph) : fake_begin_call(__func__);
   if (status == TENON_OK) {
     fake_live.graphs++;
     *out = graph;
@@ -44,7 +73,7 @@ static tenon_status end_capture(void *stream, void **out) {
 }
 
 static tenon_status count_work(void *graph, size_t *nodes) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(nodes);
   *nodes = ((fake_graph *)graph)->count;
   return TENON_OK;
 }
@@ -63,7 +92,7 @@ static void note_tracing(executable *form) {
 }
 
 static tenon_status instantiate(void *graph, void **out) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   executable *form = calloc(1, sizeof *form);
   form->graph = graph;
   note_tracing(form);
@@ -94,6 +123,42 @@ static tenon_status launch(void *handle, void *stream) {
   return TENON_OK;
 }
 
-const tn_graph_driver fake_graph_driver = {begin_capture,      count_captured, end_capture,
-                                           count_work,         destroy,        instantiate,
-                                           destroy_executable, launch};
+static tenon_status describe_nodes(const fake_graph *graph, tn_array *list) {
+  for (fake_work *node = graph->nodes; node != graph->nodes + graph->count; node++) {
+    tn_work *work = TN_ARRAY_PUSH(list, tn_work);
+    if (!work) return TENON_OUT_OF_MEMORY;
+    *work = node->is_kernel ? (tn_work){.kind = TN_WORK_KERNEL,
+                                        .name = FAKE_KERNEL_NAME,
+                                        .grid = {(unsigned)node->bytes, 1, 1},
+                                        .block = {1, 1, 1}}
+                            : (tn_work){.kind = node->fills ? TN_WORK_FILL : TN_WORK_COPY,
+                                        .bytes = node->bytes};
+    work->node = node;
+  }
+  return TENON_OK;
+}
+
+static tenon_status begin_listing(void) {
+  FAKE_CALL();
+  return TENON_OK;
+}
+
+// Without the lock, which allocating takes.
+static tenon_status list_work(void *graph, tn_array *list) {
+  TENON_TRY(begin_listing());
+  return ((fake_graph *)graph)->count ? describe_nodes(graph, list) : TENON_OK;
+}
+
+static tenon_status launch_work(const tn_work *work, void *stream) {
+  const fake_work *node = work->node;
+  const bool races = node->address && fake_may_race(node->address, node->bytes, stream);
+  FAKE_LAUNCH();
+  if (races) fake_violate("a node was launched over memory that another stream is using");
+  fake_queue(stream, *node);
+  return TENON_OK;
+}
+
+const tn_graph_driver fake_graph_driver = {
+    take_stream, return_stream, enter_context, begin_capture, count_captured,
+    end_capture, count_work,    destroy,       instantiate,   destroy_executable,
+    launch,      list_work,     launch_work};

@@ -10,6 +10,8 @@ constexpr int64_t kKiB = 1024, kMiB = 1024 * kKiB;
 
 class FakeGpuTest : public testing::Test {
  protected:
+  FakeGpuTest() { options_.sole_cuda_user = true; }
+
   void SetUp() override { Start(); }
   void TearDown() override { Stop(); }
 

@@ -51,6 +51,8 @@ cudaError_t fake_set_attribute(const void *function, enum cudaFuncAttribute attr
     STAND_IN(cudaFuncSetAttribute);
 cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function)
     STAND_IN(cudaLaunchKernelExC);
+cudaError_t fake_get_device_attribute(int *value) STAND_IN(cudaDeviceGetAttribute);
+cudaError_t fake_get_cluster_size(int *blocks) STAND_IN(cudaOccupancyMaxPotentialClusterSize);
 
 void fake_register(const void *file, const void *function, const char *name) {
   if (kernel_count == MOST_KERNELS) abort();
@@ -88,6 +90,32 @@ cudaError_t fake_set_attribute(const void *function, enum cudaFuncAttribute attr
   return error;
 }
 
+cudaError_t fake_get_device_attribute(int *value) {
+  FAKE_LOCKED();
+  *value = DEFAULT_SHARED_BYTES;
+  return begin_call(__func__);
+}
+
+static int largest_cluster(void) {
+  return fake_settings.largest_cluster ? fake_settings.largest_cluster : 8;
+}
+
+cudaError_t fake_get_cluster_size(int *blocks) {
+  FAKE_LOCKED();
+  *blocks = largest_cluster();
+  return begin_call(__func__);
+}
+
+static void check_cluster(const cudaLaunchConfig_t *config) {
+  for (unsigned i = 0; i < config->numAttrs; i++) {
+    if (config->attrs[i].id != cudaLaunchAttributeClusterDimension) continue;
+    const cudaLaunchAttributeValue *size = &config->attrs[i].val;
+    const int blocks = (int)(size->clusterDim.x * size->clusterDim.y * size->clusterDim.z);
+    if (blocks > largest_cluster()) fake_violate("a cluster was larger than the GPU allows");
+    if (blocks > fake_live.largest_cluster_launched) fake_live.largest_cluster_launched = blocks;
+  }
+}
+
 static bool is_within(dim3 size, dim3 most) {
   return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;
 }
@@ -105,6 +133,7 @@ cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function) 
       config->dynamicSmemBytes > launched->most_shared_bytes) {
     fake_violate("a launch was outside CUDA's limits");
   }
+  check_cluster(config);
   launched->listed.launched = true;
   fake_queue(config->stream, (fake_work){.is_kernel = true});
   return cudaSuccess;

@@ -15,7 +15,7 @@ static tenon_status take_memory(size_t bytes) {
 }
 
 static tenon_status allocate(size_t bytes, bool pinned, void **out) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   if (!pinned) TENON_TRY(take_memory(bytes));
   void *header;
   if (posix_memalign(&header, HEADER, HEADER + bytes) != 0) abort();
@@ -36,7 +36,7 @@ static tenon_status free_memory(void *memory, bool pinned) {
 }
 
 static tenon_status available(size_t *bytes) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(bytes);
   *bytes = fake_settings.memory - fake_live.memory_used;
   return TENON_OK;
 }
@@ -53,17 +53,24 @@ static tenon_status fill(void *memory, uint8_t value, size_t bytes, void *stream
   return TENON_OK;
 }
 
-const tn_memory_driver fake_memory_driver = {allocate, free_memory, available, copy, fill};
+static tenon_status locate(const void *memory, tn_place *place) {
+  (void)memory;
+  FAKE_CALL_INTO(place);
+  *place = TN_ON_DEVICE;
+  return TENON_OK;
+}
+
+const tn_memory_driver fake_memory_driver = {allocate, free_memory, available, copy, fill, locate};
 
 static tenon_status page_size(int device, size_t *bytes) {
   (void)device;
-  FAKE_CALL();
+  FAKE_CALL_INTO(bytes);
   *bytes = fake_settings.has_pages ? FAKE_PAGE : 0;
   return TENON_OK;
 }
 
 static tenon_status reserve(size_t bytes, void **out) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   *out = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*out == MAP_FAILED) abort();
   fake_live.address_ranges++;
@@ -79,7 +86,7 @@ static tenon_status unreserve(void *address, size_t bytes) {
 
 static tenon_status create_page(int device, size_t bytes, uint64_t *page) {
   (void)device;
-  FAKE_CALL();
+  FAKE_CALL_INTO(page);
   TENON_TRY(take_memory(bytes));
   fake_live.pages++;
   *page = bytes;

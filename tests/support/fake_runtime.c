@@ -87,6 +87,7 @@ void fake_reset(const fake_config *config) {
   fake_reset_streams();
   fake_reset_cupti();
   fake_settings = *config;
+  fake_tracer.leaked_bytes = config->cupti_leak;
   fake_live = (fake_counts){0};
   failure.status = TENON_OK;
   violation[0] = 0;
@@ -106,7 +107,7 @@ fake_counts fake_count(void) {
 // A context is the stream that it is bound to.
 static tenon_status create_blas(const tenon_device_info *device, void **out) {
   (void)device;
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   fake_live.blas_contexts++;
   *out = calloc(1, sizeof(void *));
   return TENON_OK;
@@ -115,14 +116,14 @@ static tenon_status create_blas(const tenon_device_info *device, void **out) {
 static tenon_status destroy_blas(void *context) {
   FAKE_CALL();
   if (fake_is_in_use(context, 1)) fake_violate("a BLAS context in use was destroyed");
-  fake_synchronize();
   fake_live.blas_contexts--;
   free(context);
   return TENON_OK;
 }
 
-static tenon_status bind_blas(void *context, void *stream, void **handle) {
-  FAKE_CALL();
+static tenon_status bind_blas(void *context, void *stream, bool lent, void **handle) {
+  (void)lent;
+  FAKE_CALL_INTO(handle);
   *(void **)context = stream;
   *handle = context;
   return TENON_OK;
@@ -152,7 +153,7 @@ static tenon_status describe(int device, tenon_device_info *info) {
   return TENON_OK;
 }
 
-static tenon_status enter(int device, tn_thread_state *previous) {
+tenon_status fake_enter(int device, tn_thread_state *previous) {
   (void)device, (void)previous;
   if (entered++ == 0) threads_inside++;
   return TENON_OK;
@@ -180,7 +181,7 @@ static tenon_status health(void) {
 static const tn_driver driver = {
     .count_devices = count_devices,
     .describe = describe,
-    .enter = enter,
+    .enter = fake_enter,
     .leave = leave,
     .health = health,
     .memory = &fake_memory_driver,
@@ -197,12 +198,19 @@ static tenon_status nothing(tenon_call *call) {
   return TENON_OK;
 }
 
+static tenon_status launch_touch(void *stream, void *address, size_t bytes) {
+  FAKE_LAUNCH();
+  fake_queue(stream, (fake_work){.address = address, .bytes = bytes, .is_kernel = true});
+  return TENON_OK;
+}
+
+// As tenon_launch does it.
 static tenon_status touch(tenon_call *call) {
   const tenon_tensor *x = call->inputs[0];
   const size_t bytes = (size_t)tenon_tensor_count(x) * tenon_dtype_size(x->dtype);
-  FAKE_LAUNCH();
-  fake_queue(call->stream, (fake_work){.address = x->data, .bytes = bytes, .is_kernel = true});
-  return TENON_OK;
+  tenon_call_begin_launch(call, FAKE_KERNEL_NAME, (unsigned[]){(unsigned)bytes, 1, 1},
+                          (unsigned[]){1, 1, 1});
+  return tenon_call_end_launch(call, launch_touch(call->stream, x->data, bytes));
 }
 
 const tenon_op fake_touch_op = {.struct_size = sizeof(tenon_op),
@@ -239,13 +247,13 @@ const tenon_op fake_copy_op = {.struct_size = sizeof(tenon_op),
                                .cuda = transfer};
 
 tenon_status fake_runtime_create(const tenon_runtime_options *options, tenon_runtime **out) {
-  static const tenon_op *const ops[] = {&fake_touch_op, &fake_gemm_op, NULL};
+  static const tenon_op *const ops[] = {&fake_copy_op, &fake_touch_op, &fake_gemm_op, NULL};
   const tn_wiring wiring = {
       .gpu_driver = &driver,
       .allocator = &tn_caching_allocator,
       .profiler = &tn_request_profiler,
       .tracer = &fake_tracer,
-      .ops = ops,
+      .ops = fake_settings.copy_op ? ops + 1 : ops,
       .copy_op = fake_settings.copy_op ? fake_settings.copy_op : &fake_copy_op};
   return tn_runtime_create(&wiring, options, out);
 }

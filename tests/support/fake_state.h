@@ -19,9 +19,18 @@ void fake_unlock(const int *unused);
   FAKE_LOCKED();    \
   TENON_TRY(fake_begin_call(__func__))
 
+// The same for one with an output, which is first filled with rubbish. CUDA's failures leave that.
+#define FAKE_CALL_INTO(out) \
+  FAKE_SCRIBBLE(out);       \
+  FAKE_CALL()
+
+#define FAKE_SCRIBBLE(out) memset((void *)(out), 0xA5, sizeof *(out))
+
 tenon_status fake_begin_call(const char *name);
 tenon_status fake_fail_if_due(const char *name);
 void fake_violate(const char *what);
+
+#define FAKE_KERNEL_NAME "void fake<int>(int)"
 
 typedef struct fake_work {
   char *address;  // What it touches.
@@ -48,6 +57,7 @@ typedef struct fake_mark {
 typedef struct fake_graph {
   fake_work *nodes;
   size_t count;
+  bool is_broken;  // Its stream was waited for during the capture.
 } fake_graph;
 
 // These need the lock.
@@ -60,15 +70,18 @@ void fake_record_work(const fake_work *work, fake_mark end);
 void fake_synchronize(void);
 bool fake_is_paused(void);  // No thread is in a call or a capture.
 bool fake_streams_are_idle(void);
+void *fake_new_stream(void);
 void fake_reset_streams(void);
 void fake_reset_cupti(void);
+
+tenon_status fake_enter(int device, tn_thread_state *previous);
 
 // Makes room for one more than `count` items.
 void *fake_grow(void *items, size_t count, size_t item_size);
 
 extern int fake_captures, fake_traced_executables;
 extern const tn_graph_driver fake_graph_driver;
-extern const tn_tracer fake_tracer;
+extern tn_tracer fake_tracer;
 extern const tn_memory_driver fake_memory_driver;
 extern const tn_page_driver fake_page_driver;
 extern const tn_stream_driver fake_stream_driver;

@@ -34,6 +34,8 @@ static stream *new_stream(void) {
   return &streams[stream_count++];
 }
 
+void *fake_new_stream(void) { return new_stream(); }
+
 void fake_reset_streams(void) {
   for (int i = 0; i < stream_count; i++) free(streams[i].entries);
   stream_count = 0;
@@ -195,13 +197,45 @@ void fake_destroy_stream(void *handle) {
   resolve(handle)->destroyed = true;
 }
 
+void fake_launch_on(void *handle, void *address, size_t bytes) {
+  fake_announce_launch();
+  FAKE_LOCKED();
+  fake_queue(handle, (fake_work){.address = address, .bytes = bytes, .is_kernel = true});
+}
+
+bool fake_wait_on(void *handle) {
+  FAKE_LOCKED();
+  stream *s = resolve(handle);
+  if (s->capture) {
+    s->capture->is_broken = true;
+    return false;
+  }
+  run_to(end_of(s));
+  return true;
+}
+
+void fake_begin_host_capture(void *handle) {
+  FAKE_LOCKED();
+  resolve(handle)->capture = calloc(1, sizeof(fake_graph));
+}
+
+int fake_end_host_capture(void *handle) {
+  FAKE_LOCKED();
+  fake_graph *graph = resolve(handle)->capture;
+  const int nodes = (int)graph->count;
+  resolve(handle)->capture = NULL;
+  free(graph->nodes);
+  free(graph);
+  return nodes;
+}
+
 void fake_capture_blocking_stream(bool capturing) {
   FAKE_LOCKED();
   blocking_stream_captures = capturing;
 }
 
 static tenon_status create_stream(void **out) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   fake_live.streams++;
   *out = new_stream();
   return TENON_OK;
@@ -222,6 +256,7 @@ static tenon_status wait_for_stream(void *handle) {
 }
 
 static tenon_status is_idle(void *handle, bool *idle) {
+  *idle = true;  // The most harmful rubbish that a failure could leave.
   FAKE_CALL();
   *idle = poll_mark(end_of(resolve(handle)));
   return TENON_OK;
@@ -229,25 +264,31 @@ static tenon_status is_idle(void *handle, bool *idle) {
 
 static tenon_status is_capturing(void *handle, bool *capturing) {
   FAKE_CALL();
-  if (handle == TN_LEGACY_STREAM && blocking_stream_captures) {
-    return TENON_FAIL(TENON_DEVICE_ERROR, "cudaErrorStreamCaptureImplicit");
-  }
-  *capturing = resolve(handle)->capture != NULL;
+  *capturing = (handle == TN_LEGACY_STREAM && blocking_stream_captures) || resolve(handle)->capture;
   return TENON_OK;
 }
 
 static tenon_status follow(void *handle, void *event) {
   FAKE_CALL();
+  if (resolve(handle)->capture) fake_violate("a stream followed an event during its capture");
   append(resolve(handle), (entry){.awaited = *(mark *)event});
   return TENON_OK;
 }
 
-const tn_stream_driver fake_stream_driver = {create_stream, destroy_stream, wait_for_stream,
-                                             is_idle,       is_capturing,   follow};
+// Takes no time, and so leaves no delay to be measured.
+static tenon_status hold(void *handle, const unsigned *counter, unsigned goal) {
+  (void)counter, (void)goal;
+  FAKE_CALL();
+  end_of(resolve(handle));
+  return TENON_OK;
+}
+
+const tn_stream_driver fake_stream_driver = {
+    create_stream, destroy_stream, wait_for_stream, is_idle, is_capturing, follow, hold};
 
 static tenon_status create_event(bool timed, void **out) {
   (void)timed;
-  FAKE_CALL();
+  FAKE_CALL_INTO(out);
   fake_live.events++;
   *out = calloc(1, sizeof(mark));
   return TENON_OK;
@@ -274,6 +315,7 @@ static tenon_status wait_for_event(void *event) {
 }
 
 static tenon_status has_passed(void *event, bool *passed) {
+  *passed = true;
   FAKE_CALL();
   *passed = poll_mark(*(mark *)event);
   return TENON_OK;
@@ -281,7 +323,7 @@ static tenon_status has_passed(void *event, bool *passed) {
 
 // Each piece of work takes a microsecond.
 static tenon_status elapsed(void *first, void *second, int64_t *nanoseconds) {
-  FAKE_CALL();
+  FAKE_CALL_INTO(nanoseconds);
   const mark *from = first, *to = second;
   if (!fake_has_passed(*from) || !fake_has_passed(*to))
     fake_violate("an event was timed before it passed");

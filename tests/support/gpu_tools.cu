@@ -1,6 +1,11 @@
+#include <cublas_v2.h>
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <string>
+#include <vector>
 
 #include "tests/support/gpu_tools.h"
 
@@ -33,6 +38,10 @@ void launch(void *stream, uint64_t stall, void *to, const void *from, size_t cou
   work<<<stall ? 1 : BLOCKS, THREADS, 0, static_cast<cudaStream_t>(stream)>>>(
       stall, static_cast<int32_t *>(to), static_cast<const int32_t *>(from), count, value);
   check(cudaGetLastError());
+}
+
+__global__ void __launch_bounds__(THREADS) add_one(int32_t *data, size_t count) {
+  for (size_t i = threadIdx.x; i < count; i += THREADS) data[i]++;
 }
 
 // In pinned memory.
@@ -100,4 +109,55 @@ void gpu_fill(void *stream, void *data, size_t count, int32_t value) {
 
 void gpu_copy(void *stream, void *to, const void *from, size_t count) {
   launch(stream, 0, to, from, count, 0);
+}
+
+void *gpu_take_all_memory(void) {
+  auto *blocks = new std::vector<void *>;
+  for (size_t size = size_t{16} << 30; size >= 1 << 20; size /= 2) {
+    for (void *block; cudaMalloc(&block, size) == cudaSuccess;) blocks->push_back(block);
+  }
+  (void)cudaGetLastError();
+  return blocks;
+}
+
+void gpu_give_back_memory(void *taken) {
+  auto *blocks = static_cast<std::vector<void *> *>(taken);
+  for (void *block : *blocks) check(cudaFree(block));
+  delete blocks;
+}
+
+int gpu_try_wait(void *stream) { return cudaStreamSynchronize(static_cast<cudaStream_t>(stream)); }
+
+int gpu_try_wait_for_device(void) { return cudaDeviceSynchronize(); }
+
+int gpu_try_copy_bytes(void *stream, void *to, const void *from, size_t bytes) {
+  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream));
+}
+
+int gpu_try_begin_capture(void *stream) {
+  return cudaStreamBeginCapture(static_cast<cudaStream_t>(stream), cudaStreamCaptureModeGlobal);
+}
+
+int gpu_try_end_capture(void *stream, size_t *nodes) {
+  cudaGraph_t graph;
+  const cudaError_t error = cudaStreamEndCapture(static_cast<cudaStream_t>(stream), &graph);
+  if (error != cudaSuccess) return cudaGetLastError();
+  check(cudaGraphGetNodes(graph, nullptr, nodes));
+  return cudaGraphDestroy(graph);
+}
+
+int gpu_try_add_one(void *stream, int32_t *data, size_t count) {
+  add_one<<<1, THREADS, 0, static_cast<cudaStream_t>(stream)>>>(data, count);
+  return cudaGetLastError();
+}
+
+void gpu_spoil_cublas(void *opaque) {
+  const auto handle = static_cast<cublasHandle_t>(opaque);
+  void *library = dlopen(("libcublas.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW);
+  const auto math =
+      reinterpret_cast<decltype(&cublasSetMathMode)>(dlsym(library, "cublasSetMathMode"));
+  const auto pointers =
+      reinterpret_cast<decltype(&cublasSetPointerMode)>(dlsym(library, "cublasSetPointerMode_v2"));
+  if (math(handle, CUBLAS_TF32_TENSOR_OP_MATH) || pointers(handle, CUBLAS_POINTER_MODE_DEVICE))
+    std::abort();
 }

@@ -29,11 +29,11 @@ void tenon_trace_destroy(tenon_trace *trace);
 typedef struct tenon_trace_summary {
   size_t struct_size;         // The library's. Later versions add fields at the end.
   tenon_profile_level level;  // What the trace has, which may be less than was asked for.
-  const char *note;           // Why it is less, or "".
+  const char *note;           // Why it has less, or lacks an op's kernels. Usually "".
   tenon_device device;
   int64_t duration_ns;
   int64_t event_count;
-  int64_t lost_events;  // Past the trace's capacity, or never delivered by CUPTI.
+  int64_t lost_events;  // Past the trace's capacity, or not timed.
 } tenon_trace_summary;
 
 typedef enum tenon_event_kind {
@@ -86,7 +86,7 @@ typedef struct tenon_profiler_state {
   // The rest is the process's.
   bool cupti_attached;
   bool teardown_pending;  // Lingering, or waiting to try again.
-  int64_t open_traces;    // At TENON_PROFILE_KERNELS.
+  int64_t open_traces;    // At TENON_PROFILE_CUPTI.
   uint64_t attaches, teardowns;
 } tenon_profiler_state;
 
@@ -94,8 +94,7 @@ typedef struct tenon_profiler_state {
 TENON_MUST_USE tenon_status tenon_runtime_profiler_state(tenon_runtime *runtime,
                                                          tenon_profiler_state *state);
 
-// Finalizes CUPTI now if Tenon attached it, whatever the policy. This is for a host with CUDA work
-// of its own, which turns teardown off and calls this when that work is paused. Gives
+// Finalizes CUPTI now if Tenon attached it, whatever the policy. Gives
 // TENON_INVALID_STATE while a trace needs CUPTI, or if Tenon's other threads cannot be paused.
 TENON_MUST_USE tenon_status tenon_runtime_teardown_cupti(tenon_runtime *runtime);
 

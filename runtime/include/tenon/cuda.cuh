@@ -10,19 +10,38 @@ struct tenon_launch_shape {
   dim3 grid;
   dim3 block;
   size_t shared_bytes = 0;
+  cudaLaunchAttribute *attributes = nullptr;
+  unsigned attribute_count = 0;
 };
+
+// Part of tenon_launch. Asking for the attributes loads the kernel, so that loading is not timed.
+inline void tenon_announce_launch(const tenon_call *call, const void *kernel,
+                                  const tenon_launch_shape &shape) {
+  const char *name = "kernel";
+  cudaFuncAttributes attributes;
+  cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
+#if CUDART_VERSION >= 12030
+  if (error == cudaSuccess) error = cudaFuncGetName(&name, kernel);
+#endif
+  if (error != cudaSuccess) (void)cudaGetLastError();
+  const unsigned grid[] = {shape.grid.x, shape.grid.y, shape.grid.z};
+  const unsigned block[] = {shape.block.x, shape.block.y, shape.block.z};
+  tenon_call_begin_launch(call, error == cudaSuccess ? name : "kernel", grid, block);
+}
 
 // Launches on the call's stream. Unlike <<<>>>, it returns this launch's own status and never an
 // error that the host program left behind.
 template <typename... Parameters, typename... Arguments>
 TENON_MUST_USE tenon_status tenon_launch(const tenon_call *call, void (*kernel)(Parameters...),
                                          tenon_launch_shape shape, Arguments... arguments) {
-  cudaLaunchConfig_t config = {};
-  config.gridDim = shape.grid;
-  config.blockDim = shape.block;
-  config.dynamicSmemBytes = shape.shared_bytes;
-  config.stream = static_cast<cudaStream_t>(call->stream);
-  return tenon_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "kernel launch");
+  const cudaLaunchConfig_t config = {shape.grid,         shape.block,
+                                     shape.shared_bytes, static_cast<cudaStream_t>(call->stream),
+                                     shape.attributes,   shape.attribute_count};
+  const bool is_timed = tenon_call_times_launches(call);
+  if (is_timed) tenon_announce_launch(call, reinterpret_cast<const void *>(kernel), shape);
+  const tenon_status status =
+      tenon_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "kernel launch");
+  return is_timed ? tenon_call_end_launch(call, status) : status;
 }
 
 // Blocks enough for `items` at `items_per_block`, at least one and at most what CUDA allows. A

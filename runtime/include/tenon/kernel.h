@@ -48,6 +48,10 @@ void tenon_call_set_output_layout(tenon_call *call, int index, tenon_layout layo
 // Says that this call writes input `index`, which is TENON_ARG_MUTABLE.
 void tenon_call_will_write(tenon_call *call, int index);
 
+// Says that the kernel does more than queue work on its stream: it waits through CUDA itself, say,
+// or must run exactly once. Graphs then refuse the call, and a kernel trace does not capture it.
+void tenon_call_forbid_capture(tenon_call *call);
+
 // Fails, naming the input, unless it is absent or has `dtype`.
 TENON_MUST_USE tenon_status tenon_call_require_dtype(const tenon_call *call, int index,
                                                      tenon_dtype dtype);
@@ -104,8 +108,16 @@ typedef struct tenon_gemm {
 // Multiplies with the device's BLAS: cuBLAS or OpenBLAS.
 TENON_MUST_USE tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *gemm);
 
-// A pooled cublasHandle_t, with the call's stream and a workspace set. Leave its settings alone.
+// A pooled cublasHandle_t, with the call's stream, a workspace and cuBLAS's default modes. Settings
+// that you change last until the handle is next asked for, here or by tenon_call_gemm.
 TENON_MUST_USE tenon_status tenon_call_cublas(tenon_call *call, void **out);
+
+// tenon_launch brackets a launch with these, so that a kernel trace can time it without a capture.
+// The last returns `status`, which is the launch's.
+bool tenon_call_times_launches(const tenon_call *call);
+void tenon_call_begin_launch(const tenon_call *call, const char *name, const unsigned grid[3],
+                             const unsigned block[3]);
+tenon_status tenon_call_end_launch(const tenon_call *call, tenon_status status);
 
 // Turns a cudaError_t into a status whose message starts with `what`.
 TENON_MUST_USE tenon_status tenon_cuda_status(int error, const char *what);

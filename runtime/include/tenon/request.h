@@ -16,8 +16,11 @@ typedef struct tenon_request tenon_request;
 // See tenon/profiler.h.
 typedef enum tenon_profile_level {
   TENON_PROFILE_OFF = 0,
-  TENON_PROFILE_OPS = 1,      // Each op's shapes, times and memory. Other requests pay nothing.
-  TENON_PROFILE_KERNELS = 2,  // Adds kernels, copies and fills, from CUPTI.
+  TENON_PROFILE_OPS = 1,      // Each op's shapes, times and memory.
+  TENON_PROFILE_KERNELS = 2,  // Adds kernels, copies and fills, which then run one at a time.
+  // The same from CUPTI, as they really overlap. Slows and pauses the other requests, and needs the
+  // runtime's sole_cuda_user.
+  TENON_PROFILE_CUPTI = 3,
 } tenon_profile_level;
 
 // Zero is the default for every field but the first.
@@ -26,7 +29,8 @@ typedef struct tenon_request_options {
   tenon_device device;
   // The caller's cudaStream_t, which must live until the request ends. NULL takes a pooled stream;
   // pass cudaStreamLegacy for the default stream. With cudaStreamPerThread the request stays on
-  // the thread that began it.
+  // the thread that began it. While the caller captures the stream, calls that would queue work on
+  // it or wait for it give TENON_INVALID_STATE.
   void *stream;
   size_t memory_budget;  // The most live bytes that the request may hold on its device.
   bool no_memory_caching;
@@ -48,8 +52,9 @@ TENON_MUST_USE tenon_status tenon_request_wait(tenon_request *request);
 // not taken is dropped, and if that ends the last use of CUPTI, its teardown does wait.
 void tenon_request_end(tenon_request *request);
 
-// Makes what `request` queues from now on run after what `earlier` has queued so far. Needed to
-// read what another request wrote, unless that one was waited for. Counts as a use of both.
+// Makes what `request` queues from now on run after what `earlier` has queued so far. Counts as a
+// use of both. A call already follows the calls that wrote its tensors, so this is for work of your
+// own on either stream, and for overwriting a tensor that `earlier` may still be reading.
 TENON_MUST_USE tenon_status tenon_request_follow(tenon_request *request, tenon_request *earlier);
 
 tenon_device tenon_request_device(const tenon_request *request);

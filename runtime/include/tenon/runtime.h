@@ -40,6 +40,9 @@ typedef struct tenon_runtime_options {
   tenon_teardown cupti_teardown;  // TEARDOWN_CUPTI overrides this.
   uint32_t cupti_linger_ms;       // How long a teardown waits for another request to need CUPTI.
   uint32_t trace_capacity;  // The most ops, and the most kernels, in one trace. By default 65,536.
+  // Declares that nothing in the process uses CUDA but Tenon and the ops that it runs. Only then
+  // can CUPTI come and go safely, so without this TENON_PROFILE_CUPTI gives a kernel trace.
+  bool sole_cuda_user;
 } tenon_runtime_options;
 
 // Waits for queued work and frees everything. Open requests and graphs go on working, and the
@@ -56,9 +59,9 @@ typedef struct tenon_device_info {
   int32_t compute_capability;  // 90 for 9.0. This and the next two are 0 for the CPU.
   int32_t multiprocessors;
   size_t l2_cache_bytes;
-  size_t total_memory;
-  size_t free_memory;  // As the driver or the system reports it now.
-  int64_t streams;     // Request and graph slots made; on a GPU each has a stream.
+  size_t total_memory;  // For the CPU, no more than the process's cgroup allows.
+  size_t free_memory;   // As the driver or the system reports it now.
+  int64_t streams;      // Request and graph slots made; on a GPU each has a stream.
   int64_t blas_handles;
 } tenon_device_info;
 

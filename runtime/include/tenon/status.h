@@ -25,7 +25,8 @@ typedef enum tenon_status {
 // A constant name such as "invalid argument".
 const char *tenon_status_name(tenon_status status);
 
-// Describes the calling thread's latest failure. Valid until that thread next calls Tenon.
+// Describes the calling thread's latest failure, in one line of UTF-8 in which '?' stands for any
+// control character. Valid until that thread next calls Tenon.
 const char *tenon_error_message(void);
 
 // Sets the calling thread's message, for custom ops. The arguments may include

@@ -1,5 +1,6 @@
 // OpenBLAS prints and ends the process when it lacks a thread or a buffer, so it must never be left
 // to find that out. Each case has a process of its own, in which OpenBLAS has yet to load.
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -7,8 +8,11 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "tenon/tenon.h"
@@ -40,7 +44,8 @@ class OpenBlasDeathTest : public testing::Test {
   tenon_status Multiply() {
     Tensor y;
     TENON_TRY(tenon_sgemm(Begin().get(), &x_, &x_, nullptr, nullptr, &y));
-    EXPECT_EQ(*static_cast<float *>(y.data), kSide);
+    const auto *values = static_cast<const float *>(y.data);
+    EXPECT_EQ(std::count(values, values + kSide * kSide, kSide), kSide * kSide);
     return TENON_OK;
   }
 
@@ -81,6 +86,33 @@ TEST_F(OpenBlasDeathTest, StartsNoThreadAndLeavesTheCallersProcessorsAsTheyWere)
     sched_getaffinity(0, sizeof after, &after);
     EXPECT_TRUE(CPU_EQUAL(&before, &after));
   });
+}
+
+std::string ContentsOf(const std::string &path) {
+  std::stringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+// Two copies would bind to each other's symbols.
+TEST_F(OpenBlasDeathTest, TheHostsOwnCopyIsUsedAndKeepsItsThreads) {
+  const std::filesystem::path pinned = std::filesystem::canonical(TN_PINNED_OPENBLAS);
+  const std::string usual = "libopenblas.so.0", other = "libhostblas.so.0";
+  for (const auto &[name, scope] :
+       {std::pair(usual, RTLD_GLOBAL), {usual, RTLD_LOCAL}, {other, RTLD_GLOBAL}}) {
+    InNewProcess([&, name = name, scope = scope] {
+      const std::string copy = testing::TempDir() + "/" + name;
+      std::string bytes = ContentsOf(pinned);
+      std::ofstream(copy, std::ios::binary) << bytes.replace(bytes.find(usual), name.size(), name);
+      ASSERT_TRUE(dlopen((pinned.parent_path() / "libgfortran.so.5").c_str(), RTLD_NOW));
+      void *hosts = dlopen(copy.c_str(), RTLD_NOW | scope);
+      ASSERT_TRUE(hosts) << dlerror();
+      reinterpret_cast<void (*)(int)>(dlsym(hosts, "openblas_set_num_threads"))(3);
+      EXPECT_OK(Multiply());
+      EXPECT_EQ(reinterpret_cast<int (*)()>(dlsym(hosts, "openblas_get_num_threads"))(), 3);
+      EXPECT_EQ(ContentsOf("/proc/self/maps").find(pinned.filename()), std::string::npos);
+    });
+  }
 }
 
 TEST_F(OpenBlasDeathTest, TooFewAddressesGiveAStatusUntilThereAreMore) {

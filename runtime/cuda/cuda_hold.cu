@@ -1,0 +1,30 @@
+// Holds a stream back while the host queues work on it, so that the work then runs without gaps.
+// The wait is bounded, because the host's next call may itself wait for the device.
+#include <cuda_runtime.h>
+
+#include "tenon/kernel.h"
+
+namespace {
+
+constexpr uint64_t TIMEOUT_NS = 1000 * 1000;
+
+__device__ uint64_t now() {
+  uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+__global__ void __launch_bounds__(1)
+    tenon_trace_hold(const volatile unsigned *counter, unsigned goal) {
+  if (!counter) return;
+  const uint64_t start = now();
+  while (static_cast<int>(*counter - goal) < 0 && now() - start < TIMEOUT_NS) continue;
+}
+
+}  // namespace
+
+extern "C" tenon_status tn_cuda_hold_stream(void *stream, const unsigned *counter, unsigned goal) {
+  const cudaLaunchConfig_t config = {1, 1, 0, static_cast<cudaStream_t>(stream), nullptr, 0};
+  return tenon_cuda_status(cudaLaunchKernelEx(&config, tenon_trace_hold, counter, goal),
+                           "kernel launch");
+}

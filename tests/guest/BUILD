@@ -1,0 +1,55 @@
+load("//tests:test.bzl", "tenon_test")
+load("//third_party:rules.bzl", "tenon_library")
+
+package(default_testonly = True)
+
+tenon_library(
+    name = "trace_soak",
+    srcs = ["no_trace_soak.c"],
+    hdrs = ["trace_soak.h"],
+    cuda_srcs = ["trace_soak.cu"],
+    deps = ["//:shared"],
+    alwayslink = True,
+)
+
+# trace_soak.py loads this, so that PyTorch's profiler is in the same process.
+cc_binary(
+    name = "libtrace_soak.so",
+    linkshared = True,
+    tags = ["gpu_host"],
+    deps = [":trace_soak"],
+)
+
+tenon_test(
+    name = "cuda_host_test",
+    deps = [
+        ":trace_soak",
+        "//tests/support:gpu_tools",
+        "//tests/support:harness",
+        "//third_party:dlpack",
+    ],
+)
+
+tenon_test(
+    name = "full_gpu_test",
+    deps = [
+        "//tests/support:gpu_tools",
+        "//tests/support:harness",
+    ],
+)
+
+[
+    tenon_test(
+        name = name,
+        on_gpu_host = False,
+        deps = [
+            "//:shared",
+            "//tests/support:checks",
+            "//third_party:openblas_location",
+        ],
+    )
+    for name in [
+        "host_memory_test",
+        "openblas_test",
+    ]
+]
