@@ -1,13 +1,18 @@
 #include "profiler/observer.h"
 
 #include "profiler/recorder.h"
+#include "runtime/clock.h"
+
+enum { LONGEST_HOLD_MS = 5 };
 
 typedef struct tn_observation {
-  const tn_capture_stream *borrowed;
+  tn_capture_stream *borrowed;
   void *stream;      // The request's own.
   int64_t event;     // The op that is observed.
   tn_array origins;  // A tn_launch for each node.
   bool has_run;      // Some of its work has, so the code cannot be run again.
+  void *after_hold;  // For an op, an event.
+  bool is_held, hold_ended_early;
   // Why the capture came to nothing.
   tenon_status failure;
   tn_saved_message reason;
@@ -48,9 +53,32 @@ static tenon_status check_copy(const tn_recorder *recorder, const tn_work *copy)
   return TENON_FAIL(TENON_UNSUPPORTED, "it copies host memory that is not pinned");
 }
 
+static tenon_status hold_has_ended(const tn_recorder *recorder, const tn_observation *o,
+                                   bool *ended) {
+  return TN_DRIVER_CALL(recorder->target, events->has_passed(o->after_hold, ended));
+}
+
+// Where every launch blocks, as under a debugger, the hold is over at once and can tell nothing.
+static tenon_status begin_hold(const tn_recorder *recorder, tn_observation *o) {
+  bool ended;
+  TENON_TRY(tn_hold_stream(recorder, (int64_t)LONGEST_HOLD_MS * TN_MILLISECOND));
+  TENON_TRY(TN_DRIVER_CALL(recorder->target, events->record(o->after_hold, o->stream)));
+  TENON_TRY(hold_has_ended(recorder, o, &ended));
+  o->is_held = !ended;
+  return TENON_OK;
+}
+
+static tenon_status check_hold(const tn_recorder *recorder, tn_observation *o) {
+  if (o->is_held) TENON_TRY(hold_has_ended(recorder, o, &o->hold_ended_early));
+  if (!o->hold_ended_early) return TENON_OK;
+  return TENON_FAIL(TENON_INVALID_STATE, "it waits for the device, or takes the host over %d ms",
+                    LONGEST_HOLD_MS);
+}
+
 static tenon_status list_work(tn_recorder *recorder, tn_array *list) {
   void *graph;
   TENON_TRY(attribute(recorder, &graph));
+  TENON_TRY(check_hold(recorder, recorder->observation));
   TENON_TRY(TN_DRIVER_CALL(recorder->target, graphs->list_work(graph, list)));
   TN_FOR_EACH(const tn_work, work, list) {
     if (work->kind == TN_WORK_COPY) TENON_TRY(check_copy(recorder, work));
@@ -63,6 +91,7 @@ static tenon_status end_capture(tn_recorder *recorder, const tn_array *list) {
   tn_observation *o = recorder->observation;
   tenon_request *request = recorder->request;
   void *graph = NULL;
+  tn_release_stream(recorder);
   tenon_status status = note_failure(
       o,
       TN_DRIVER_MAKE(recorder->target, graphs->end_capture(o->borrowed->stream, &tn_made), &graph));
@@ -117,91 +146,91 @@ static void move_back(tenon_request *request, const tn_observation *o) {
   tn_restore_message(&message);
 }
 
-// With the stream's context current, a wait for the whole device breaks the capture, and so is
-// seen.
-static tenon_status run_in_context(const tn_recorder *recorder, const tn_capture_stream *borrowed,
-                                   tn_queueing_code code, void *context) {
-  const tn_driver *driver = recorder->target.driver;
-  tn_thread_state previous;
-  TENON_TRY(driver->graphs->enter_context(borrowed, &previous));
-  const tenon_status status = code(context, borrowed->stream);
-  driver->leave(&previous);
-  return status;
+static tenon_status begin_capture(tn_recorder *recorder, tn_observation *o) {
+  tenon_request *request = recorder->request;
+  o->origins.count = 0;
+  o->failure = TENON_OK;
+  o->hold_ended_early = false;
+  if (o->after_hold) TENON_TRY(begin_hold(recorder, o));
+  TENON_TRY(TN_DRIVER_CALL(recorder->target, graphs->begin_capture(o->borrowed->stream)));
+  tn_timeline_hold(request->timeline, true);
+  request->stream = o->borrowed->stream;
+  recorder->observation = o;
+  return TENON_OK;
 }
 
 // Unless some of the work has run, it leaves no trace of the attempt.
 static tenon_status try_capture(tn_recorder *recorder, tn_observation *o, tn_queueing_code code,
                                 void *context) {
-  tenon_request *request = recorder->request;
   const size_t depth = recorder->depth, events = recorder->recorded.count;
-  TENON_TRY(note_failure(
-      o, TN_DRIVER_CALL(recorder->target, graphs->begin_capture(o->borrowed->stream))));
-  tn_timeline_hold(request->timeline, true);
-  request->stream = o->borrowed->stream;
-  recorder->observation = o;
-  tenon_status status = run_in_context(recorder, o->borrowed, code, context);
+  if (note_failure(o, begin_capture(recorder, o)) != TENON_OK) {
+    tn_release_stream(recorder);
+    return o->failure;
+  }
+  tenon_status status = code(context, o->borrowed->stream);
   if (!recorder->observation) {
-    move_back(request, o);
+    move_back(recorder->request, o);
   } else if (status == TENON_OK) {
     status = submit(recorder);
   }
+  tn_observer_attribute(recorder);  // Tells whether the code failed because it broke the capture.
   if (recorder->observation) (void)end_capture(recorder, NULL);
-  o->origins.count = 0;
   if (o->has_run) return status;
   tn_recorder_unwind(recorder, depth);
   tn_recorder_truncate(recorder, events);
   return status;
 }
 
-// Returns whether the code is known to break captures, and with `learns`, makes it so.
-static bool is_uncapturable(tn_profiling *profiling, const void *identity, bool learns) {
-  for (int i = 0; i < TN_MOST_UNCAPTURABLE; i++) {
-    const void *known = atomic_load(&profiling->uncapturable[i]);
+// Returns whether the op is known to break captures, and with `learns`, makes it so.
+static bool is_uncapturable(tn_profiling *profiling, const tenon_op *op, bool learns) {
+  for (int i = 0; op && i < TN_MOST_UNCAPTURABLE; i++) {
+    const tenon_op *known = atomic_load(&profiling->uncapturable[i]);
     if (!known && !learns) return false;
-    if (!known && atomic_compare_exchange_strong(&profiling->uncapturable[i], &known, identity))
+    if (!known && atomic_compare_exchange_strong(&profiling->uncapturable[i], &known, op))
       return true;
-    if (known == identity) return true;
+    if (known == op) return true;
   }
   return false;
 }
 
-static tenon_status capture(tn_recorder *recorder, tn_observation *o, const void *identity,
+static tenon_status capture(tn_recorder *recorder, tn_observation *o, const tenon_op *op,
                             tn_queueing_code code, void *context) {
-  if (!o->borrowed->context) {
+  const tn_target target = recorder->target;
+  TENON_TRY(note_failure(
+      o, TN_DRIVER_MAKE(target, graphs->take_stream(target.index, &tn_made), &o->borrowed)));
+  if (!o->borrowed->is_isolated) {
     return note_failure(o,
                         TENON_FAIL(TENON_UNSUPPORTED, "that takes green contexts, from CUDA 12.4"));
   }
-  tenon_status status = try_capture(recorder, o, code, context);
-  const bool broke_it = o->failure == TENON_INVALID_STATE || o->failure == TENON_UNSUPPORTED;
-  if (o->has_run || !broke_it) return status;
-  is_uncapturable(recorder->profiling, identity, true);
-  // The call that failed left its error in the code's own cudart. Code that checks its launches
-  // would fail on that, so it gets one more run that leads nowhere, in which to find it.
+  if (op)
+    TENON_TRY(
+        note_failure(o, TN_DRIVER_MAKE(target, events->create(false, &tn_made), &o->after_hold)));
+  const tenon_status status = try_capture(recorder, o, code, context);
+  if (o->has_run || (o->failure != TENON_INVALID_STATE && o->failure != TENON_UNSUPPORTED))
+    return status;
+  if (!o->hold_ended_early) is_uncapturable(recorder->profiling, op, true);
+  // A first launch waits for the device to load its kernel, so a second try may do. And a call that
+  // broke the capture left its error in the op's own cudart, where this try finds and clears it.
   return o->failure == TENON_INVALID_STATE ? try_capture(recorder, o, code, context) : status;
 }
 
-tenon_status tn_observe(tn_recorder *recorder, const void *identity, tn_queueing_code code,
-                        void *context) {
+tenon_status tn_observe(tn_recorder *recorder, const tenon_op *op, bool may_capture,
+                        tn_queueing_code code, void *context) {
   const tn_target target = recorder->target;
-  const bool may_capture = identity && !is_uncapturable(recorder->profiling, identity, false);
+  may_capture &= !is_uncapturable(recorder->profiling, op, false);
   if (!may_capture) TENON_TRY(tn_observer_submit(recorder));
   if (recorder->observation) return code(context, recorder->request->stream);
 
   tn_observation o = {.stream = recorder->request->stream,
                       .event = tn_recorder_launch(recorder).parent};
-  tn_capture_stream *borrowed = NULL;
-  note_failure(&o, may_capture ? TN_DRIVER_MAKE(target, graphs->take_stream(target.index, &tn_made),
-                                                &borrowed)
-                               : TENON_FAIL(TENON_UNSUPPORTED, "it cannot be captured"));
-  if ((o.borrowed = borrowed)) {
-    const tenon_status status = capture(recorder, &o, identity, code, context);
-    tn_free(o.origins.items);
-    target.driver->graphs->return_stream(borrowed);
-    if (o.has_run) return status;
-  }
+  const tenon_status status = may_capture ? capture(recorder, &o, op, code, context) : TENON_OK;
+  tn_free(o.origins.items);
+  if (o.after_hold) TN_DRIVER_RELEASE(target, events->destroy(o.after_hold));
+  if (o.borrowed) target.driver->graphs->return_stream(o.borrowed);
+  if (o.has_run) return status;
   tn_recorder_mark(recorder, o.event);
   TENON_TRY(code(context, recorder->request->stream));
-  tenon_set_error_message("%s", o.failure ? o.reason.text : "it failed while it was captured");
+  tenon_set_error_message("%s", o.failure ? o.reason.text : "it cannot be captured");
   tn_recorder_note_unseen(recorder, o.event);
   return TENON_OK;
 }

@@ -4,6 +4,10 @@
 // one on the request's stream, under the timer. Nothing has run until then, so if the code does
 // what a capture cannot hold, it can be run again in the plain way.
 //
+// A wait for the whole device would break nothing, yet leave an op reading results that have not
+// been computed. So the request's stream is held back meanwhile, and a hold that has ended gives it
+// away.
+//
 // If the code waits through Tenon, its work so far is submitted. It may have kept the captured
 // stream's handle, so the request moves to that stream until the code returns.
 #ifndef TENON_PROFILER_OBSERVER_H_
@@ -12,8 +16,8 @@
 #include "runtime/profiler.h"
 
 // As in tn_profiler.
-tenon_status tn_observe(tn_recorder *recorder, const void *identity, tn_queueing_code code,
-                        void *context);
+tenon_status tn_observe(tn_recorder *recorder, const tenon_op *op, bool may_capture,
+                        tn_queueing_code code, void *context);
 tenon_status tn_observer_submit(tn_recorder *recorder);
 
 // Gives the nodes captured since the last call to the innermost op or span, which is about to

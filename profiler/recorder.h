@@ -15,7 +15,7 @@ struct tn_profiling {
   const tn_range_marker *ranges;  // NULL unless NVTX is on.
   size_t capacity;
   _Atomic uint64_t sampling_requests;
-  _Atomic(const void *) uncapturable[TN_MOST_UNCAPTURABLE];  // Ops that have broken a capture.
+  _Atomic(const tenon_op *) uncapturable[TN_MOST_UNCAPTURABLE];  // Ops that have broken a capture.
 };
 
 // An op or a span.

@@ -32,18 +32,23 @@ static void free_timed(const tn_recorder *recorder, const timed *item) {
   }
 }
 
-static tenon_status hold_stream(const tn_recorder *recorder, timed *item) {
+tenon_status tn_hold_stream(const tn_recorder *recorder, int64_t timeout) {
   const tenon_request *request = recorder->request;
   const unsigned *counter = &request->mailbox->holds_released;
+  return TN_DRIVER_CALL(recorder->target,
+                        streams->hold(request->stream, counter, *counter + 1, timeout));
+}
+
+void tn_release_stream(const tn_recorder *recorder) {
+  __atomic_add_fetch(&recorder->request->mailbox->holds_released, 1, __ATOMIC_RELEASE);
+}
+
+static tenon_status get_ready(const tn_recorder *recorder, timed *item) {
   for (int i = 0; i < 2; i++) {
     if (item->events[i]) continue;
     TENON_TRY(TN_DRIVER_MAKE(recorder->target, events->create(true, &tn_made), &item->events[i]));
   }
-  return TN_DRIVER_CALL(recorder->target, streams->hold(request->stream, counter, *counter + 1));
-}
-
-static void release_stream(const tn_recorder *recorder) {
-  __atomic_add_fetch(&recorder->request->mailbox->holds_released, 1, __ATOMIC_RELEASE);
+  return tn_hold_stream(recorder, TN_MILLISECOND);
 }
 
 static tenon_status record(const tn_recorder *recorder, void *event) {
@@ -73,7 +78,7 @@ static tenon_status start(tn_recorder *recorder, const tn_work *work, timed *ite
   if (work->kind == TN_WORK_COPY)
     TENON_TRY(examine_copy(recorder, work, item, &name, &waking_bytes));
   if (!(item->work.name = tn_copy_text(name ? name : "kernel"))) return TENON_OUT_OF_MEMORY;
-  TENON_TRY(hold_stream(recorder, item));
+  TENON_TRY(get_ready(recorder, item));
   if (waking_bytes) {
     TENON_TRY(TN_DRIVER_CALL(recorder->target, memory->copy(work->to, work->from, waking_bytes,
                                                             recorder->request->stream)));
@@ -82,7 +87,7 @@ static tenon_status start(tn_recorder *recorder, const tn_work *work, timed *ite
 }
 
 static void abandon(tn_recorder *recorder) {
-  release_stream(recorder);
+  tn_release_stream(recorder);
   free_timed(recorder, last_timed(recorder));
   recorder->timer.timed.count--;
 }
@@ -119,7 +124,7 @@ void tn_timer_end(tn_recorder *recorder, tenon_status status) {
   if (!recorder->timer.is_running) return;
   recorder->timer.is_running = false;
   if (status == TENON_OK && record(recorder, last_timed(recorder)->events[1]) == TENON_OK) {
-    release_stream(recorder);
+    tn_release_stream(recorder);
   } else {
     abandon(recorder);
   }
@@ -140,12 +145,12 @@ tenon_status tn_timer_launch(tn_recorder *recorder, tn_launch launch, const tn_w
 static tenon_status time_nothing(const tn_recorder *recorder, delay_kind kind, timed *item,
                                  int64_t *delay) {
   const tn_target target = recorder->target;
-  tenon_status status = hold_stream(recorder, item);
+  tenon_status status = get_ready(recorder, item);
   if (status == TENON_OK) status = record(recorder, item->events[0]);
   if (status == TENON_OK && kind == KERNEL_DELAY)
-    status = TN_DRIVER_CALL(target, streams->hold(recorder->request->stream, NULL, 0));
+    status = TN_DRIVER_CALL(target, streams->hold(recorder->request->stream, NULL, 0, 0));
   if (status == TENON_OK) status = record(recorder, item->events[1]);
-  release_stream(recorder);
+  tn_release_stream(recorder);
   TENON_TRY(status);
   TENON_TRY(TN_DRIVER_CALL(target, events->wait(item->events[1])));
   TENON_TRY(TN_DRIVER_CALL(target, events->elapsed(item->events[0], item->events[1], delay)));

@@ -14,6 +14,11 @@ typedef struct tn_timer {
   bool is_running;  // Between a begin and its end.
 } tn_timer;
 
+// Holds the request's stream back until the release, or for `timeout` nanoseconds. A hold that
+// fails may be released too.
+tenon_status tn_hold_stream(const tn_recorder *recorder, int64_t timeout);
+void tn_release_stream(const tn_recorder *recorder);
+
 // These bracket work that the request is about to queue. What they cannot time counts as lost.
 void tn_timer_begin(tn_recorder *recorder, const tn_work *work);
 void tn_timer_end(tn_recorder *recorder, tenon_status status);

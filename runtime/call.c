@@ -18,8 +18,8 @@ static tenon_status run_timed(tn_frame *frame) {
   for (const tenon_op *const *builtin = wiring->ops; *builtin; builtin++) {
     if (*builtin == call->op) return call->op->cuda(call);
   }
-  return wiring->profiler->observe(call->request->recorder,
-                                   frame->forbids_capture ? NULL : call->op, run_afresh_on, frame);
+  return wiring->profiler->observe(call->request->recorder, call->op, !frame->forbids_capture,
+                                   run_afresh_on, frame);
 }
 
 static tenon_status run_kernel(tn_frame *frame, tenon_op_function kernel) {

@@ -66,9 +66,9 @@ typedef struct tn_stream_driver {
   // The legacy stream counts as captured while any stream that it would wait for is.
   tenon_status (*is_capturing)(void *stream, bool *capturing);
   tenon_status (*follow)(void *stream, void *event);
-  // Queues a kernel that waits until the pinned `counter` reaches `goal`, or for a millisecond.
+  // Queues a kernel that waits until the pinned `counter` reaches `goal`, or for `timeout` ns.
   // With no counter the kernel is empty.
-  tenon_status (*hold)(void *stream, const unsigned *counter, unsigned goal);
+  tenon_status (*hold)(void *stream, const unsigned *counter, unsigned goal, int64_t timeout);
 } tn_stream_driver;
 
 typedef struct tn_event_driver {
@@ -82,10 +82,10 @@ typedef struct tn_event_driver {
 } tn_event_driver;
 
 // A stream to capture on. A wait for the whole device fails, and can crash, while any stream of its
-// context is captured. So this one has a context of its own, unless the driver is too old for that.
+// context is captured. So this one is in another context, unless the driver is too old for that.
 typedef struct tn_capture_stream {
   void *stream;
-  void *context;  // Or NULL.
+  bool is_isolated;
   int device;
   struct tn_capture_stream *next;
 } tn_capture_stream;
@@ -93,8 +93,6 @@ typedef struct tn_capture_stream {
 typedef struct tn_graph_driver {
   tenon_status (*take_stream)(int device, tn_capture_stream **out);
   void (*return_stream)(tn_capture_stream *stream);
-  // Like the driver's `enter`, for a stream that has a context.
-  tenon_status (*enter_context)(const tn_capture_stream *stream, tn_thread_state *previous);
   tenon_status (*begin_capture)(void *stream);
   // The graph so far, which the capture still owns. Fails if the capture was broken.
   tenon_status (*count_captured)(void *stream, void **graph, size_t *nodes);

@@ -111,9 +111,9 @@ tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
   TENON_TRY(need_blas(call));
   const tenon_request *request = call->request;
   product p = {call, &gemm};
-  return request->times_work
-             ? request->runtime->wiring.profiler->observe(request->recorder, blas, multiply_on, &p)
-             : multiply_on(&p, call->stream);
+  return request->times_work ? request->runtime->wiring.profiler->observe(request->recorder, NULL,
+                                                                          true, multiply_on, &p)
+                             : multiply_on(&p, call->stream);
 }
 
 bool tenon_call_times_launches(const tenon_call *call) { return call->request->times_work; }

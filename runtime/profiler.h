@@ -30,10 +30,10 @@ typedef struct tn_profiler {
   // The rest are for a request that `times_work`. The first two bracket one piece of work.
   void (*begin_work)(tn_recorder *recorder, const tn_work *work);
   void (*end_work)(tn_recorder *recorder, tenon_status status);
-  // Runs code that queues work without saying so. To see that work it captures the code, and runs
-  // it again if the capture fails. `identity` stands for the code, or is NULL to forbid a capture.
-  tenon_status (*observe)(tn_recorder *recorder, const void *identity, tn_queueing_code code,
-                          void *context);
+  // Runs code that queues work without saying so: that of `op`, or with NULL a library's. To see
+  // the work it captures the code, if it may, and runs it again if the capture fails.
+  tenon_status (*observe)(tn_recorder *recorder, const tenon_op *op, bool may_capture,
+                          tn_queueing_code code, void *context);
   // Ends such a capture early, and queues its work.
   tenon_status (*submit)(tn_recorder *recorder);
 } tn_profiler;

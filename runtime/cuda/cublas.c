@@ -8,7 +8,6 @@
 
 #define CUBLAS_FUNCTIONS(X)        \
   X(cublasCreate)                  \
-  X(cublasDestroy)                 \
   X(cublasGemmEx_64)               \
   X(cublasGemmStridedBatchedEx_64) \
   X(cublasGetStatusString)         \
@@ -40,7 +39,8 @@ static struct {
   CUBLAS_FUNCTIONS(TN_FUNCTION_POINTER)
 } cublas;
 
-// Contexts that could not be destroyed safely, for the next runtime to take over.
+// cublasDestroy waits for the whole device, which would break the host's captures. So a handle is
+// never destroyed, but waits here, without a workspace, for the next runtime.
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 static context *spares;
 
@@ -65,31 +65,10 @@ static tenon_status check(cublasStatus_t result, const char *what) {
                     what, cublas.cublasGetStatusString(result), result);
 }
 
-static void free_context(context *self) {
-  if (self->workspace && cudaFree(self->workspace) != cudaSuccess) (void)cudaGetLastError();
-  tn_free(self);
-}
-
-// cublasDestroy waits for the current context, which would break the host's captures in it.
-static bool destroy_in_isolation(context *self) {
-  tn_capture_stream *apart;
-  tn_thread_state previous;
-  if (tn_cuda_take_capture_stream(self->device, &apart) != TENON_OK) return false;
-  const bool isolated =
-      apart->context && tn_cuda_enter_context(apart->context, false, &previous) == TENON_OK;
-  if (isolated) {
-    (void)cublas.cublasDestroy(self->handle);
-    tn_cuda_driver.leave(&previous);
-    free_context(self);
-  }
-  tn_cuda_return_capture_stream(apart);
-  return isolated;
-}
-
 static tenon_status destroy(void *opaque) {
   context *self = opaque;
-  if (destroy_in_isolation(self)) return TENON_OK;
-  self->stream = NULL;
+  if (self->workspace && cudaFree(self->workspace) != cudaSuccess) (void)cudaGetLastError();
+  self->workspace = self->stream = NULL;
   pthread_mutex_lock(&spares_lock);
   self->next = spares;
   spares = self;
@@ -107,21 +86,27 @@ static context *take_spare(int device) {
   return spare;
 }
 
+static tenon_status equip(context *self) {
+  void *workspace;
+  cublasHandle_t handle = self->handle;
+  TENON_TRY(TN_CUDART(cudaMalloc, &workspace, self->workspace_bytes));
+  self->workspace = workspace;
+  if (!handle) TENON_TRY(CUBLAS(cublasCreate, &handle));
+  self->handle = handle;
+  return TENON_OK;
+}
+
 static tenon_status create(const tenon_device_info *device, void **out) {
   TENON_TRY(load());
-  if ((*out = take_spare(device->device.index))) return TENON_OK;
-  context *self = tn_calloc(1, sizeof *self);
-  if (!self) return TENON_OUT_OF_MEMORY;
+  context *self = take_spare(device->device.index);
+  if (!self && !(self = tn_calloc(1, sizeof *self))) return TENON_OUT_OF_MEMORY;
   self->device = device->device.index;
   self->workspace_bytes = device->compute_capability >= 90 ? LARGE_WORKSPACE : SMALL_WORKSPACE;
-  void *workspace;
-  tenon_status status = TN_CUDART(cudaMalloc, &workspace, self->workspace_bytes);
-  if (status == TENON_OK) self->workspace = workspace;
-  if (status == TENON_OK) status = CUBLAS(cublasCreate, &self->handle);
+  const tenon_status status = equip(self);
   if (status == TENON_OK) {
     *out = self;
   } else {
-    free_context(self);
+    destroy(self);
   }
   return status;
 }

@@ -1,9 +1,8 @@
-// The process's stock of streams to capture on, each in a green context of its own.
+// The process's stock of streams to capture on, which are in a green context of each device.
 //
 // A green context shares the primary context's memory and kernels, but not its list of captures. So
-// the host's cudaDeviceSynchronize neither fails nor breaks a capture here, and the same call made
-// in here leaves the host's captures alone. Each takes 6 MiB, and graphs go on using theirs, so
-// they are kept for reuse and never destroyed.
+// the host's cudaDeviceSynchronize neither fails nor breaks a capture here. It takes 6 MiB, and
+// graphs go on using it, so it is kept for the life of the process.
 #include <pthread.h>
 
 #include "runtime/cuda/libcuda.h"
@@ -11,11 +10,10 @@
 
 #if CUDA_VERSION >= 12040
 #define GREEN_FUNCTIONS(X)     \
-  X(cuCtxFromGreenCtx)         \
   X(cuDevResourceGenerateDesc) \
   X(cuDeviceGetDevResource)    \
   X(cuGreenCtxCreate)          \
-  X(cuGreenCtxDestroy)
+  X(cuGreenCtxStreamCreate)
 
 #define GREEN(function, ...) tenon_cuda_status((int)green.function(__VA_ARGS__), #function)
 
@@ -23,16 +21,7 @@ static struct {
   GREEN_FUNCTIONS(TN_FUNCTION_POINTER)
 } green;
 
-static tenon_status create_stream_in(CUgreenCtx context, tn_capture_stream *out) {
-  tn_thread_state previous;
-  TENON_TRY(GREEN(cuCtxFromGreenCtx, (CUcontext *)&out->context, context));
-  TENON_TRY(tn_cuda_enter_context(out->context, false, &previous));
-  const tenon_status status = tn_cuda_stream_driver.create(&out->stream);
-  tn_cuda_driver.leave(&previous);
-  return status;
-}
-
-static tenon_status create_isolated(tn_capture_stream *out) {
+static tenon_status create_context(int index, CUgreenCtx *out) {
   static const char *const names[] = {GREEN_FUNCTIONS(TN_FUNCTION_NAME) NULL};
   static tn_library library = {.file = TN_LIBCUDA_FILE, .names = names, .table = &green};
   CUdevice device;
@@ -40,13 +29,24 @@ static tenon_status create_isolated(tn_capture_stream *out) {
   CUdevResourceDesc description;
   CUgreenCtx context;
   TENON_TRY(tn_load_library(&library));
-  TENON_TRY(TN_LIBCUDA(cuDeviceGet, &device, out->device));
+  TENON_TRY(TN_LIBCUDA(cuDeviceGet, &device, index));
   TENON_TRY(GREEN(cuDeviceGetDevResource, device, &all_multiprocessors, CU_DEV_RESOURCE_TYPE_SM));
   TENON_TRY(GREEN(cuDevResourceGenerateDesc, &description, &all_multiprocessors, 1));
   TENON_TRY(GREEN(cuGreenCtxCreate, &context, description, device, CU_GREEN_CTX_DEFAULT_STREAM));
-  const tenon_status status = create_stream_in(context, out);
-  if (status != TENON_OK) (void)green.cuGreenCtxDestroy(context);
-  return status;
+  *out = context;
+  return TENON_OK;
+}
+
+static tenon_status create_isolated(tn_capture_stream *out) {
+  static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+  static CUgreenCtx contexts[TN_MOST_DEVICES];
+  CUgreenCtx *context = &contexts[out->device];
+  pthread_mutex_lock(&contexts_lock);
+  const tenon_status status = *context ? TENON_OK : create_context(out->device, context);
+  pthread_mutex_unlock(&contexts_lock);
+  TENON_TRY(status);
+  return GREEN(cuGreenCtxStreamCreate, (CUstream *)&out->stream, *context, CU_STREAM_NON_BLOCKING,
+               0);
 }
 #else
 static tenon_status create_isolated(tn_capture_stream *out) {
@@ -63,10 +63,9 @@ static tenon_status create(int device, tn_capture_stream **out) {
   if (!made) return TENON_OUT_OF_MEMORY;
   made->device = device;
   tenon_status status = create_isolated(made);
-  if (status != TENON_OK && status != TENON_OUT_OF_MEMORY) {
-    made->context = NULL;
+  made->is_isolated = status == TENON_OK;
+  if (status != TENON_OK && status != TENON_OUT_OF_MEMORY)
     status = tn_cuda_stream_driver.create(&made->stream);
-  }
   if (status == TENON_OK) {
     *out = made;
   } else {

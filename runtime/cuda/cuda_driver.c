@@ -3,19 +3,17 @@
 
 #include "runtime/cuda/libcuda.h"
 
-enum { MOST_DEVICES = 64 };
-
 struct tn_libcuda_functions tn_libcuda;
 
 // Kept for the life of the process, as cudart keeps them: tensors outlive runtimes.
-static _Atomic(CUcontext) primary_contexts[MOST_DEVICES];
+static _Atomic(CUcontext) primary_contexts[TN_MOST_DEVICES];
 
 static tenon_status count_devices(int *count) {
   static const char *const names[] = {TN_LIBCUDA_FUNCTIONS(TN_FUNCTION_NAME) NULL};
   static tn_library library = {.file = TN_LIBCUDA_FILE, .names = names, .table = &tn_libcuda};
   TENON_TRY(tn_in_context("no NVIDIA driver", tn_load_library(&library)));
   TENON_TRY(TN_CUDART(cudaGetDeviceCount, count));
-  if (*count > MOST_DEVICES) *count = MOST_DEVICES;
+  if (*count > TN_MOST_DEVICES) *count = TN_MOST_DEVICES;
   return TENON_OK;
 }
 
@@ -54,11 +52,12 @@ static tenon_status primary_context(int index, CUcontext *out) {
 
 // Switches contexts, not devices: going back with cudaSetDevice would create a context on a device
 // that the thread never used.
-tenon_status tn_cuda_enter_context(CUcontext wanted, bool is_default, tn_thread_state *previous) {
-  CUcontext current;
+static tenon_status enter(int index, tn_thread_state *previous) {
+  CUcontext wanted, current;
+  TENON_TRY(primary_context(index, &wanted));
   TENON_TRY(TN_LIBCUDA(cuCtxGetCurrent, &current));
   // A thread without a context is on device 0 already, and cudart would give it this one.
-  previous->switched = current != wanted && (current != NULL || !is_default);
+  previous->switched = current != wanted && (current != NULL || index != 0);
   previous->context = current;
   if (current != wanted) TENON_TRY(TN_LIBCUDA(cuCtxSetCurrent, wanted));
   // In any stricter mode, allocating or polling here would break a capture on another stream.
@@ -66,12 +65,6 @@ tenon_status tn_cuda_enter_context(CUcontext wanted, bool is_default, tn_thread_
   (void)tn_libcuda.cuThreadExchangeStreamCaptureMode(&mode);
   previous->capture_mode = (int)mode;
   return TENON_OK;
-}
-
-static tenon_status enter(int index, tn_thread_state *previous) {
-  CUcontext context;
-  TENON_TRY(primary_context(index, &context));
-  return tn_cuda_enter_context(context, index == 0, previous);
 }
 
 // Both calls put back a value that the driver gave, and fail only once it has shut down.
@@ -82,7 +75,7 @@ static void leave(const tn_thread_state *previous) {
 }
 
 static tenon_status wait_for_devices(void) {
-  for (int index = 0; index < MOST_DEVICES; index++) {
+  for (int index = 0; index < TN_MOST_DEVICES; index++) {
     if (!atomic_load(&primary_contexts[index])) continue;
     tn_thread_state previous;
     TENON_TRY(enter(index, &previous));

@@ -2,10 +2,6 @@
 #include "runtime/cuda/libcuda.h"
 #include "runtime/host_memory.h"
 
-static tenon_status enter_context(const tn_capture_stream *stream, tn_thread_state *previous) {
-  return tn_cuda_enter_context(stream->context, false, previous);
-}
-
 // The relaxed mode forbids no thread anything, the host's own included.
 static tenon_status begin_capture(void *stream) {
   return TN_CUDART(cudaStreamBeginCapture, stream, cudaStreamCaptureModeRelaxed);
@@ -73,7 +69,6 @@ static tenon_status launch(void *executable, void *stream) {
 const tn_graph_driver tn_cuda_graph_driver = {
     .take_stream = tn_cuda_take_capture_stream,
     .return_stream = tn_cuda_return_capture_stream,
-    .enter_context = enter_context,
     .begin_capture = begin_capture,
     .count_captured = count_captured,
     .end_capture = end_capture,

@@ -8,6 +8,8 @@
 #include "runtime/driver.h"
 #include "runtime/library.h"
 
+enum { TN_MOST_DEVICES = 64 };
+
 #define TN_LIBCUDA_FILE "libcuda.so.1"
 
 #define TN_LIBCUDA_FUNCTIONS(X)    \
@@ -40,9 +42,6 @@ extern struct tn_libcuda_functions {
 
 tenon_status tn_cuda_health(void);
 
-// Makes `context` current until the driver's `leave`.
-tenon_status tn_cuda_enter_context(CUcontext context, bool is_default, tn_thread_state *previous);
-
 // Parts of the tables that have files of their own.
 tenon_status tn_cuda_take_capture_stream(int device, tn_capture_stream **out);
 void tn_cuda_return_capture_stream(tn_capture_stream *stream);
@@ -50,7 +49,8 @@ void tn_cuda_return_capture_stream(tn_capture_stream *stream);
 tenon_status tn_cuda_get_nodes(void *graph, CUgraphNode **nodes, size_t *count);
 tenon_status tn_cuda_list_work(void *graph, tn_array *work);
 tenon_status tn_cuda_launch_work(const tn_work *work, void *stream);
-tenon_status tn_cuda_hold_stream(void *stream, const unsigned *counter, unsigned goal);
+tenon_status tn_cuda_hold_stream(void *stream, const unsigned *counter, unsigned goal,
+                                 int64_t timeout);
 
 extern const tn_memory_driver tn_cuda_memory_driver;
 extern const tn_page_driver tn_cuda_page_driver;

@@ -85,7 +85,7 @@ TEST_P(CudaHost, MayWaitForTheDeviceWhileTenonCaptures) {
   EXPECT_EQ(Last(request, y), 5);
 }
 
-TEST_P(CudaHost, KeepsItsCaptureWhenARuntimeEndsAndGetsItsMemoryBack) {
+TEST_P(CudaHost, KeepsItsCaptureWhenARuntimeEndsAndLeavesItsHandleForTheNext) {
   const auto free_bytes = [&] {
     auto info = Sized<tenon_device_info>();
     EXPECT_OK(tenon_runtime_device_info(own_, device(), &info));
@@ -101,7 +101,9 @@ TEST_P(CudaHost, KeepsItsCaptureWhenARuntimeEndsAndGetsItsMemoryBack) {
   std::thread(tenon_runtime_destroy, other).join();
   EXPECT_EQ(gpu_try_end_capture(stream_, &nodes), 0);
   EXPECT_EQ(nodes, 1U);
-  EXPECT_GE(free_bytes(), before + (8 << 20));
+  EXPECT_GE(free_bytes(), before + (4 << 20)) << "the workspace is given back";
+  ExpectExactProduct(BeginRequest(own_));
+  EXPECT_GE(free_bytes() + (16 << 20), before);
 }
 
 TEST_P(CudaHost, GetsNoneOfARequestsWorkInItsCapture) {

@@ -198,7 +198,9 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
             assert expected in sh("./code")
 
 
-@pytest.mark.parametrize("page", ["docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"]
+)
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
     code = """#include <tenon/tenon.h>
         tenon_runtime *runtime;

@@ -104,6 +104,7 @@ TEST_F(Observer, AnOpThatWaitsOnItsOwnDoesItsWorkOnceAndIsNotCapturedAgain) {
   bool has_stale_error = false;  // As cudaGetLastError would give it.
   const Body waits = [&](tenon_call *call) {
     tenon_span_begin(call->request, "inner");
+    tenon_span_end(call->request);
     TENON_TRY(Launch(call));
     if (std::exchange(has_stale_error, false)) return TENON_FAIL(TENON_DEVICE_ERROR, "stale");
     has_stale_error = !fake_wait_on(call->stream);
@@ -116,6 +117,30 @@ TEST_F(Observer, AnOpThatWaitsOnItsOwnDoesItsWorkOnceAndIsNotCapturedAgain) {
     EXPECT_EQ(WorkDone(trace), 1);
     EXPECT_EQ(runs_, runs);
   }
+}
+
+TEST_F(Observer, AnOpThatWaitsForTheDeviceFindsItsWorkDone) {
+  uint8_t seen = 0;
+  const Trace trace = Profile([&](tenon_call *call) {
+    auto *data = static_cast<uint8_t *>(call->inputs[0]->data);
+    *data = 0;
+    TENON_TRY(tenon_call_fill(call, data, 7, 8));
+    fake_finish_all();
+    seen = *data;
+    return TENON_OK;
+  });
+  EXPECT_EQ(seen, 7);
+  EXPECT_EQ(OutlineOf(trace), "custom(F)");
+  EXPECT_TRUE(Notes(trace, "it waits for the device"));
+}
+
+TEST_F(Observer, AFirstLaunchThatWaitsToLoadItsKernelIsStillSeen) {
+  const Trace trace = Profile([&](tenon_call *call) {
+    if (runs_ == 1) fake_finish_all();
+    return Launch(call);
+  });
+  EXPECT_EQ(OutlineOf(trace), "custom(K)");
+  EXPECT_STREQ(SummaryOf(trace).note, "");
 }
 
 TEST_F(Observer, AnOpsOwnFailureIsReturned) {

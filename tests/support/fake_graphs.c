@@ -13,8 +13,7 @@ int fake_captures, fake_traced_executables;
 static tenon_status take_stream(int device, tn_capture_stream **out) {
   FAKE_CALL_INTO(out);
   *out = calloc(1, sizeof **out);
-  **out = (tn_capture_stream){fake_new_stream(), fake_settings.lacks_green_contexts ? NULL : *out,
-                              device, NULL};
+  **out = (tn_capture_stream){fake_new_stream(), !fake_settings.lacks_green_contexts, device, NULL};
   fake_live.streams++;
   return TENON_OK;
 }
@@ -26,10 +25,6 @@ static void return_stream(tn_capture_stream *stream) {
   free(stream);
 }
 
-static tenon_status enter_context(const tn_capture_stream *stream, tn_thread_state *previous) {
-  return fake_enter(stream->device, previous);
-}
-
 static tenon_status begin_capture(void *stream) {
   FAKE_CALL();
   *fake_capture_of(stream) = calloc(1, sizeof(fake_graph));
@@ -37,15 +32,11 @@ static tenon_status begin_capture(void *stream) {
   return TENON_OK;
 }
 
-static tenon_status check_unbroken(const fake_graph *graph) {
-  return graph->is_broken ? TENON_FAIL(TENON_INVALID_STATE, "a wait broke the capture") : TENON_OK;
-}
-
 static tenon_status count_captured(void *stream, void **out, size_t *nodes) {
   FAKE_SCRIBBLE(out);
   FAKE_CALL_INTO(nodes);
   fake_graph *graph = *fake_capture_of(stream);
-  TENON_TRY(check_unbroken(graph));
+  if (graph->is_broken) return TENON_FAIL(TENON_INVALID_STATE, "a wait broke the capture");
   *out = graph;
   *nodes = graph->count;
   return TENON_OK;
@@ -62,7 +53,9 @@ static tenon_status end_capture(void *stream, void **out) {
   fake_graph *graph = *fake_capture_of(stream);
   *fake_capture_of(stream) = NULL;
   fake_captures--;
-  const tenon_status status = graph->is_broken ? check_unbroken(graph) : fake_begin_call(__func__);
+  const tenon_status status = graph->is_broken
+                                  ? TENON_FAIL(TENON_DEVICE_ERROR, "the capture was invalidated")
+                                  : fake_begin_call(__func__);
   if (status == TENON_OK) {
     fake_live.graphs++;
     *out = graph;
@@ -159,6 +152,5 @@ static tenon_status launch_work(const tn_work *work, void *stream) {
 }
 
 const tn_graph_driver fake_graph_driver = {
-    take_stream, return_stream, enter_context, begin_capture, count_captured,
-    end_capture, count_work,    destroy,       instantiate,   destroy_executable,
-    launch,      list_work,     launch_work};
+    take_stream, return_stream, begin_capture,      count_captured, end_capture, count_work,
+    destroy,     instantiate,   destroy_executable, launch,         list_work,   launch_work};

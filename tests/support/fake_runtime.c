@@ -153,7 +153,7 @@ static tenon_status describe(int device, tenon_device_info *info) {
   return TENON_OK;
 }
 
-tenon_status fake_enter(int device, tn_thread_state *previous) {
+static tenon_status enter(int device, tn_thread_state *previous) {
   (void)device, (void)previous;
   if (entered++ == 0) threads_inside++;
   return TENON_OK;
@@ -181,7 +181,7 @@ static tenon_status health(void) {
 static const tn_driver driver = {
     .count_devices = count_devices,
     .describe = describe,
-    .enter = fake_enter,
+    .enter = enter,
     .leave = leave,
     .health = health,
     .memory = &fake_memory_driver,

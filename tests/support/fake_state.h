@@ -74,8 +74,6 @@ void *fake_new_stream(void);
 void fake_reset_streams(void);
 void fake_reset_cupti(void);
 
-tenon_status fake_enter(int device, tn_thread_state *previous);
-
 // Makes room for one more than `count` items.
 void *fake_grow(void *items, size_t count, size_t item_size);
 

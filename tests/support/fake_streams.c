@@ -276,10 +276,11 @@ static tenon_status follow(void *handle, void *event) {
 }
 
 // Takes no time, and so leaves no delay to be measured.
-static tenon_status hold(void *handle, const unsigned *counter, unsigned goal) {
-  (void)counter, (void)goal;
+static tenon_status hold(void *handle, const unsigned *counter, unsigned goal, int64_t timeout) {
+  (void)goal, (void)timeout;
   FAKE_CALL();
   end_of(resolve(handle));
+  if (counter) append(resolve(handle), (entry){0});
   return TENON_OK;
 }
 
@@ -327,7 +328,11 @@ static tenon_status elapsed(void *first, void *second, int64_t *nanoseconds) {
   const mark *from = first, *to = second;
   if (!fake_has_passed(*from) || !fake_has_passed(*to))
     fake_violate("an event was timed before it passed");
-  *nanoseconds = 1000 * (int64_t)(to->position - from->position);
+  *nanoseconds = 0;
+  for (size_t i = from->stream == to->stream ? from->position : 0; i < to->position; i++) {
+    const fake_work *work = &to->stream->entries[i].work;
+    *nanoseconds += work->is_kernel || work->address ? 1000 : 0;
+  }
   return TENON_OK;
 }
 
