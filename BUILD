@@ -33,7 +33,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":modules",
-        "//runtime:build_paths",
+        "//runtime/base:build_paths",
     ],
 )
 
@@ -41,7 +41,7 @@ cc_library(
     name = "packaged",
     deps = [
         ":modules",
-        "//runtime:usual_paths",
+        "//runtime/base:usual_paths",
     ],
 )
 

@@ -4,7 +4,7 @@
 #include "alloc/allocator.h"
 #include "ops/builtin.h"
 #include "profiler/profiler.h"
-#include "runtime/runtime.h"
+#include "runtime/request/runtime.h"
 
 const char *tenon_version(void) { return TENON_VERSION; }
 

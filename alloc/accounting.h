@@ -6,7 +6,7 @@
 #ifndef TENON_ALLOC_ACCOUNTING_H_
 #define TENON_ALLOC_ACCOUNTING_H_
 
-#include "alloc/heap.h"
+#include "alloc/state.h"
 #include "tenon/memory.h"
 
 // ---- These need the arena's lock. ----

@@ -17,7 +17,7 @@
 #ifndef TENON_ALLOC_ALLOCATOR_H_
 #define TENON_ALLOC_ALLOCATOR_H_
 
-#include "runtime/allocator.h"
+#include "runtime/device/allocator.h"
 
 extern const tn_allocator tn_caching_allocator;
 

@@ -1,7 +1,7 @@
 #ifndef TENON_ALLOC_BLOCK_H_
 #define TENON_ALLOC_BLOCK_H_
 
-#include "runtime/allocator.h"
+#include "runtime/device/allocator.h"
 
 // Cached blocks are multiples of this, and aligned to it as cudaMalloc's are.
 enum { TN_GRANULE = 256 };

@@ -1,7 +1,7 @@
 // Switching the cache off, and asking whether it is.
 #include "alloc/bypass.h"
 
-#include "runtime/request.h"
+#include "runtime/request/request.h"
 #include "tenon/memory.h"
 
 atomic_int tn_uncached_threads;

@@ -1,7 +1,8 @@
 // The statistics and the trim of tenon/memory.h.
 #include "alloc/accounting.h"
-#include "runtime/request.h"
-#include "runtime/settings.h"
+#include "alloc/heap.h"
+#include "runtime/base/settings.h"
+#include "runtime/request/request.h"
 
 tenon_status tenon_runtime_memory_stats(tenon_runtime *runtime, tenon_device id,
                                         tenon_memory_kind kind, tenon_memory_stats *stats) {

@@ -4,8 +4,8 @@
 
 #include "alloc/accounting.h"
 #include "alloc/backing.h"
-#include "runtime/clock.h"
-#include "runtime/geometry.h"
+#include "runtime/base/clock.h"
+#include "runtime/tensor/geometry.h"
 
 // All streams are polled in turn, so a slow one holds up nothing that another could give. A stream
 // that is stuck must not hang the caller, so the polls are bounded, to about ten seconds.
@@ -124,11 +124,11 @@ static tn_heap_totals count(tn_heap *heap) {
 
 // Whether memory that was freed by `stamp` is still waiting for a stream.
 static bool more_is_coming(tn_heap *heap, uint64_t stamp) {
-  const bool parked = tn_collect_all_timelines(true) <= stamp && count(heap).retiring_bytes > 0;
+  const bool deferred = tn_collect_all_timelines(true) <= stamp && count(heap).retiring_bytes > 0;
   pthread_mutex_lock(&heap->lock);
   const bool cached = tn_heap_gather(heap, TN_TAKE_EVERYTHING_DESPERATELY, stamp);
   pthread_mutex_unlock(&heap->lock);
-  return parked || cached;
+  return deferred || cached;
 }
 
 static tenon_status find_or_wait(refill *task, tenon_status (*find)(refill *)) {

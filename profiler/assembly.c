@@ -1,6 +1,6 @@
 // Giving the recorded events their GPU times, and merging their work in among them.
 #include "profiler/recorder.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 // A plain flush leaves out a buffer that also holds another request's unfinished work. That
 // usually passes within these tries, which disturb nobody.

@@ -4,16 +4,17 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include "runtime/graph/executable.h"
 
-#include "runtime/clock.h"
-#include "runtime/executable.h"
+#include "runtime/base/clock.h"
+#include "runtime/graph/executable.h"
 
 // How long to hold other requests up while waiting for the last of them to leave CUDA. Each try is
 // more patient than the one before.
-enum { LEAST_PATIENCE = 20 * TN_MILLISECOND, TRIES_IN_A_CALL = 4, MOST_DOUBLINGS = 8 };
+enum { LEAST_TIMEOUT = 20 * TN_MILLISECOND, TRIES_IN_A_CALL = 4, MOST_DOUBLINGS = 8 };
 
-// A try that failed rests for this many times its patience, so that serving goes on.
-enum { REST_PER_PATIENCE = 10 };
+// A try that failed rests for this many times its timeout, so that serving goes on.
+enum { REST_PER_TIMEOUT = 10 };
 
 enum { MOST_LEAKED_BYTES = 64 << 20 };
 
@@ -38,12 +39,12 @@ static struct {
   pthread_t thread;
   pid_t process;
   bool joinable, running, process_is_exiting;
-} janitor;
+} teardown_thread;
 
 static tenon_status close_gate_patiently(void) {
   tenon_status status = TENON_OK;
   for (int attempt = 0; attempt < TRIES_IN_A_CALL; attempt++) {
-    status = tn_gate_close((int64_t)LEAST_PATIENCE << 2 * attempt);
+    status = tn_gate_close((int64_t)LEAST_TIMEOUT << 2 * attempt);
     if (status == TENON_OK) break;
     tn_sleep(TN_MILLISECOND);  // Lets those who were held up drop their locks.
   }
@@ -89,10 +90,10 @@ static tenon_status tear_down_patiently(void) {
 
 // Tears down if it is time to, and otherwise disables. Leaves `due` set if more is to be done.
 static void try_to_settle(void) {
-  const int64_t patience = (int64_t)LEAST_PATIENCE
-                           << (cupti.failures < MOST_DOUBLINGS ? cupti.failures : MOST_DOUBLINGS);
+  const int64_t timeout = (int64_t)LEAST_TIMEOUT
+                          << (cupti.failures < MOST_DOUBLINGS ? cupti.failures : MOST_DOUBLINGS);
   const bool tears_down = cupti.teardown_at && tn_now() >= cupti.teardown_at;
-  tenon_status status = tn_gate_close(patience);
+  tenon_status status = tn_gate_close(timeout);
   if (status == TENON_OK) {
     status = tears_down ? finalize() : set_enabled(false);
     tn_gate_open();
@@ -100,7 +101,7 @@ static void try_to_settle(void) {
   if (status == TENON_DEVICE_LOST) cupti.teardown_at = 0;
   const bool again = status != TENON_OK && status != TENON_DEVICE_LOST;
   cupti.failures = again ? cupti.failures + 1 : 0;
-  cupti.due = again ? tn_now() + REST_PER_PATIENCE * patience : cupti.teardown_at;
+  cupti.due = again ? tn_now() + REST_PER_TIMEOUT * timeout : cupti.teardown_at;
 }
 
 static void hurry(void) {
@@ -110,7 +111,7 @@ static void hurry(void) {
 
 static void *settle_when_due(void *unused) {
   pthread_mutex_lock(&lock);
-  while (cupti.due && !janitor.process_is_exiting) {
+  while (cupti.due && !teardown_thread.process_is_exiting) {
     if (tn_now() >= cupti.due) {
       try_to_settle();
     } else {
@@ -118,56 +119,57 @@ static void *settle_when_due(void *unused) {
       pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &due);
     }
   }
-  janitor.running = false;
+  teardown_thread.running = false;
   pthread_cond_broadcast(&changed);
   pthread_mutex_unlock(&lock);
   return unused;
 }
 
-// Does nothing if the janitor has, or meanwhile gets, work to do.
-static void dismiss_janitor(void) {
+// Does nothing if the teardown thread has, or meanwhile gets, work to do.
+static void dismiss_teardown_thread(void) {
   pthread_cond_broadcast(&changed);
-  while (janitor.running && (!cupti.due || janitor.process_is_exiting))
+  while (teardown_thread.running && (!cupti.due || teardown_thread.process_is_exiting))
     pthread_cond_wait(&changed, &lock);
-  if (janitor.running || !janitor.joinable) return;
-  pthread_join(janitor.thread, NULL);
-  janitor.joinable = false;
+  if (teardown_thread.running || !teardown_thread.joinable) return;
+  pthread_join(teardown_thread.thread, NULL);
+  teardown_thread.joinable = false;
 }
 
 // CUDA shuts down after this, and must not be called from then on.
 static void stop_at_exit(void) {
-  if (janitor.process != getpid()) return;  // A forked child has the flags, but not the thread.
+  if (teardown_thread.process != getpid())
+    return;  // A forked child has the flags, but not the thread.
   pthread_mutex_lock(&lock);
-  janitor.process_is_exiting = true;
-  dismiss_janitor();
+  teardown_thread.process_is_exiting = true;
+  dismiss_teardown_thread();
   pthread_mutex_unlock(&lock);
 }
 
-static bool wake_janitor(void) {
+static bool wake_teardown_thread(void) {
   pthread_cond_broadcast(&changed);
-  if (janitor.running) return true;
-  dismiss_janitor();
-  if (!janitor.process) {
+  if (teardown_thread.running) return true;
+  dismiss_teardown_thread();
+  if (!teardown_thread.process) {
     if (atexit(stop_at_exit) != 0) return false;
-    janitor.process = getpid();
+    teardown_thread.process = getpid();
   }
   sigset_t all, hosts;  // The host's signals are for the host's threads.
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &hosts);
-  janitor.running = janitor.joinable =
-      pthread_create(&janitor.thread, NULL, settle_when_due, NULL) == 0;
+  teardown_thread.running = teardown_thread.joinable =
+      pthread_create(&teardown_thread.thread, NULL, settle_when_due, NULL) == 0;
   pthread_sigmask(SIG_SETMASK, &hosts, NULL);
-  return janitor.running;
+  return teardown_thread.running;
 }
 
 // Runs when CUPTI is attached and has no users.
 static void wind_down(const tn_cupti_client *client) {
-  if (janitor.process_is_exiting) return;
+  if (teardown_thread.process_is_exiting) return;
   tn_saved_message message;
   tn_save_message(&message);
   if (cupti.objectors == 0) cupti.teardown_at = tn_now() + client->linger;
   try_to_settle();
-  if (cupti.due && !wake_janitor()) hurry();
+  if (cupti.due && !wake_teardown_thread()) hurry();
   tn_restore_message(&message);
 }
 
@@ -234,8 +236,8 @@ void tn_cupti_leave(tn_cupti_client *client) {
   tn_save_message(&message);
   pthread_mutex_lock(&lock);
   cupti.objectors -= client->forbids_teardown;
-  if (cupti.due && !janitor.process_is_exiting) hurry();
-  dismiss_janitor();
+  if (cupti.due && !teardown_thread.process_is_exiting) hurry();
+  dismiss_teardown_thread();
   pthread_mutex_unlock(&lock);
   tn_restore_message(&message);
 }

@@ -7,7 +7,7 @@
 #define TENON_PROFILER_ATTACHMENT_H_
 
 #include "profiler/policy.h"
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 
 // One runtime's part in it. The attachment's lock guards the last two fields.
 typedef struct tn_cupti_client {

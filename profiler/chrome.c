@@ -1,8 +1,8 @@
 // A trace in the Trace Event Format, which Perfetto and chrome://tracing open. One event is built
 // at a time, so a long trace needs no more memory than a short one.
 #include "profiler/trace.h"
-#include "runtime/geometry.h"
-#include "runtime/json.h"
+#include "runtime/base/json.h"
+#include "runtime/tensor/geometry.h"
 
 enum { PROCESS = 1, HOST_TRACK = 1, GPU_OPS_TRACK = 2, STREAM_TRACK = 3 };
 

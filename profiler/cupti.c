@@ -6,9 +6,9 @@
 #include <cupti.h>
 
 #include "profiler/cupti_buffers.h"
-#include "runtime/build_paths.h"
-#include "runtime/errors.h"
-#include "runtime/library.h"
+#include "runtime/base/build_paths.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/library.h"
 #include "tenon/kernel.h"
 
 #define CUPTI_FUNCTIONS(X)          \

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "runtime/clock.h"
-#include "runtime/host_memory.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/host_memory.h"
 
 typedef struct buffer {
   _Alignas(TN_CACHE_LINE) char records[TN_CUPTI_BUFFER_BYTES];

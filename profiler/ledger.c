@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "profiler/trace.h"
-#include "runtime/host_memory.h"
+#include "runtime/base/host_memory.h"
 
 // CUPTI's callbacks take this, so it is never held across a call into CUPTI or CUDA.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

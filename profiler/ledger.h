@@ -4,7 +4,7 @@
 #define TENON_PROFILER_LEDGER_H_
 
 #include "profiler/tracer.h"
-#include "runtime/array.h"
+#include "runtime/base/array.h"
 
 typedef struct tn_launch {
   uint32_t id;

@@ -1,7 +1,7 @@
 #include "profiler/observer.h"
 
 #include "profiler/recorder.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 enum { LONGEST_HOLD_MS = 5 };
 

@@ -13,7 +13,7 @@
 #ifndef TENON_PROFILER_OBSERVER_H_
 #define TENON_PROFILER_OBSERVER_H_
 
-#include "runtime/profiler.h"
+#include "runtime/request/profiler.h"
 
 // As in tn_profiler.
 tenon_status tn_observe(tn_recorder *recorder, const tenon_op *op, bool may_capture,

@@ -3,7 +3,7 @@
 #define TENON_PROFILER_POLICY_H_
 
 #include "profiler/tracer.h"
-#include "runtime/settings.h"
+#include "runtime/base/settings.h"
 
 typedef struct tn_decision {
   tenon_teardown teardown;

@@ -3,7 +3,7 @@
 
 #include "profiler/observer.h"
 #include "profiler/recorder.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 enum { DEFAULT_CAPACITY = 1 << 16 };
 

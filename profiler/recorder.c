@@ -1,8 +1,8 @@
 #include "profiler/recorder.h"
 
 #include "profiler/observer.h"
-#include "runtime/capture.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
+#include "runtime/graph/capture.h"
 
 // Whose launches this thread is making.
 static _Thread_local tn_recorder *launcher;

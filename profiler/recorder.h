@@ -6,7 +6,7 @@
 #include "profiler/ledger.h"
 #include "profiler/timer.h"
 #include "profiler/trace.h"
-#include "runtime/step.h"
+#include "runtime/request/step.h"
 
 enum { TN_DEEPEST_EVENT = 64, TN_MOST_UNCAPTURABLE = 256 };
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "profiler/trace.h"
-#include "runtime/geometry.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
+#include "runtime/tensor/geometry.h"
 
 enum { NAME_WIDTH = 36, DEEPEST_INDENT = 10 };
 

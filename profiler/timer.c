@@ -1,7 +1,7 @@
 #include "profiler/timer.h"
 
 #include "profiler/recorder.h"
-#include "runtime/clock.h"
+#include "runtime/base/clock.h"
 
 // What CUPTI gives for a kernel that does nothing. That much of its time is the kernel's own.
 enum { EMPTY_KERNEL = 800 };
@@ -34,13 +34,13 @@ static void free_timed(const tn_recorder *recorder, const timed *item) {
 
 tenon_status tn_hold_stream(const tn_recorder *recorder, int64_t timeout) {
   const tenon_request *request = recorder->request;
-  const unsigned *counter = &request->mailbox->holds_released;
+  const unsigned *counter = &request->readback->holds_released;
   return TN_DRIVER_CALL(recorder->target,
                         streams->hold(request->stream, counter, *counter + 1, timeout));
 }
 
 void tn_release_stream(const tn_recorder *recorder) {
-  __atomic_add_fetch(&recorder->request->mailbox->holds_released, 1, __ATOMIC_RELEASE);
+  __atomic_add_fetch(&recorder->request->readback->holds_released, 1, __ATOMIC_RELEASE);
 }
 
 static tenon_status get_ready(const tn_recorder *recorder, timed *item) {

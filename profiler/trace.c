@@ -1,6 +1,6 @@
 #include "profiler/trace.h"
 
-#include "runtime/host_memory.h"
+#include "runtime/base/host_memory.h"
 
 char *tn_copy_text(const char *text) {
   size_t length = strnlen(text, TN_LONGEST_NAME);

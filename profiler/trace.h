@@ -2,8 +2,8 @@
 #ifndef TENON_PROFILER_TRACE_H_
 #define TENON_PROFILER_TRACE_H_
 
-#include "runtime/array.h"
-#include "runtime/errors.h"
+#include "runtime/base/array.h"
+#include "runtime/base/errors.h"
 #include "tenon/profiler.h"
 
 enum { TN_LONGEST_NAME = 1024 };

@@ -2,7 +2,7 @@
 #ifndef TENON_PROFILER_TRACER_H_
 #define TENON_PROFILER_TRACER_H_
 
-#include "runtime/profiler.h"
+#include "runtime/request/profiler.h"
 #include "tenon/profiler.h"
 
 // Each as its library reports it.

@@ -1,5 +1,3 @@
-load("//third_party:rules.bzl", "tenon_library")
-
 exports_files(["exports.lds"])
 
 filegroup(
@@ -16,20 +14,8 @@ cc_library(
     visibility = ["//:__subpackages__"],
 )
 
-tenon_library(
+cc_library(
     name = "runtime",
-    srcs = glob(
-        [
-            "*.c",
-            "cpu/*",
-        ],
-        exclude = ["build_paths.c"],
-    ) + ["cuda/no_cuda.c"],
-    hdrs = glob(["*.h"]),
-    cuda_srcs = glob(
-        ["cuda/*"],
-        exclude = ["cuda/no_cuda.c"],
-    ),
     visibility = [
         "//:__pkg__",
         "//alloc:__pkg__",
@@ -37,31 +23,7 @@ tenon_library(
         "//tests:__subpackages__",
     ],
     deps = [
-        ":api",
-        "//third_party:dlpack",
-        "//third_party:jansson",
-        "//third_party:jemalloc",
+        "//runtime/graph",
+        "//runtime/load",
     ],
-    alwayslink = True,
 )
-
-# A program links one of these two. The package's knows nothing of the machine that built it.
-[
-    tenon_library(
-        name = name,
-        srcs = [
-            "build_paths.c",
-            "build_paths.h",
-        ],
-        visibility = ["//:__subpackages__"],
-        deps = locations,
-        alwayslink = True,
-    )
-    for name, locations in {
-        "build_paths": [
-            "//third_party:openblas_location",
-            "@tenon_cuda//:location",
-        ],
-        "usual_paths": [],
-    }.items()
-]

@@ -85,7 +85,7 @@ TEST_F(Limits, ReclaimsFromEveryKindOfIdleStream) {
       Touch(idle.back(), Allocate(idle.back(), 2 * kMiB));
     }
     idle.pop_back();
-    fake_set_patience(20);
+    fake_set_polls_to_finish(20);
     std::thread([&] { Allocate(Begin(), 8 * kMiB); }).join();
   }
 }
@@ -96,7 +96,7 @@ TEST_F(Limits, OneStuckStreamDoesNotBlockReclaimingFromOthers) {
   void *stuck_block = Touch(stuck, Allocate(stuck, 2 * kMiB));
   void *quick_block = Touch(quick, Allocate(quick, 2 * kMiB));
   fake_hold(StreamOf(stuck), true);
-  fake_set_patience(20);
+  fake_set_polls_to_finish(20);
   EXPECT_EQ(Allocate(asker, 2 * kMiB).data, quick_block);
   EXPECT_TRUE(fake_may_race(stuck_block, 1, nullptr));
 }
@@ -105,7 +105,7 @@ TEST_F(Limits, WaitsForMemoryThatAnotherStreamStillReads) {
   Cap(2 * kMiB);
   const Request owner = Begin(), borrower = Begin();
   void *block = Touch(borrower, Allocate(owner, 2 * kMiB));
-  fake_set_patience(20);
+  fake_set_polls_to_finish(20);
   EXPECT_EQ(Allocate(owner, 2 * kMiB).data, block);
 }
 
@@ -218,7 +218,7 @@ TEST_F(Limits, OneFailingCallLeaksNothingAndTheNextRequestWorks) {
   for (const tenon_status failure : {TENON_OUT_OF_MEMORY, TENON_DEVICE_ERROR}) {
     for (int64_t call = 0, calls = 1; call < calls && !HasFailure(); call++) {
       SCOPED_TRACE(call);
-      config_.patience = 10;
+      config_.polls_to_finish = 10;
       Start();
       fake_fail(call, failure, false);
       const int64_t before = fake_count().calls;

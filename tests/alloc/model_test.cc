@@ -135,7 +135,7 @@ class AllocatorModel : public FakeGpuTest {
 
   void Configure(uint64_t seed) {
     config_.has_pages = seed % 4 != 0;
-    config_.patience = 6;
+    config_.polls_to_finish = 6;
     options_.memory_limit = seed % 3 == 0 ? 2 * kMiB : 0;
     Start();
     requested_ = peak_requested_ = 0;

@@ -1,5 +1,5 @@
 #include "alloc/heap.h"
-#include "runtime/runtime.h"
+#include "runtime/request/runtime.h"
 #include "tests/alloc/shims.h"
 
 typedef struct audit {

@@ -43,10 +43,10 @@ TEST_P(CustomOp, GetsStridesValidationBudgetsGraphsAndProfilingForNothing) {
   EXPECT_TRUE(Close(Download(y), Reference(values, offsets), 8));
   Refuses({"bias_gelu", {values, Array(F32, {7})}}, {"bias has shape [7]", "[70]"});
 
-  const Graph graph = Capture(request_, &x, &y,
-                              [&](tenon_request *lane, const tenon_tensor *in, tenon_tensor *out) {
-                                return Apply(lane, in, &bias, out);
-                              });
+  const Graph graph = Capture(
+      request_, &x, &y, [&](tenon_request *captured, const tenon_tensor *in, tenon_tensor *out) {
+        return Apply(captured, in, &bias, out);
+      });
   x = Upload(others);
   ASSERT_OK(tenon_request_wait(request_));
   tenon_request_options options = request_options();

@@ -112,12 +112,12 @@ class Life {
     TENON_TRY(LoadWeight(request.get(), &weight));
     TENON_TRY(Wrap(on_device, tenon_cuda(0), &lent));
     TENON_TRY(Wrap(on_host, tenon_cpu(), &result));
-    const auto network = [&](tenon_request *lane, const tenon_tensor *x, tenon_tensor *out) {
+    const auto network = [&](tenon_request *captured, const tenon_tensor *x, tenon_tensor *out) {
       const tenon_tensor *touched = &lent;
-      tenon_span_begin(lane, "network");
-      TENON_TRY(tenon_op_call(lane, &fake_touch_op, &touched, 1, nullptr, nullptr, 0));
-      TENON_TRY(tenon_op_call(lane, &fake_gemm_op, nullptr, 0, nullptr, nullptr, 0));
-      return tenon_op_call(lane, &fake_copy_op, &x, 1, nullptr, &out, 1);
+      tenon_span_begin(captured, "network");
+      TENON_TRY(tenon_op_call(captured, &fake_touch_op, &touched, 1, nullptr, nullptr, 0));
+      TENON_TRY(tenon_op_call(captured, &fake_gemm_op, nullptr, 0, nullptr, nullptr, 0));
+      return tenon_op_call(captured, &fake_copy_op, &x, 1, nullptr, &out, 1);
     };
     TENON_TRY(network(request.get(), &weight, &y));
     TENON_TRY(RunCustomOp(request.get(), weight));
@@ -192,7 +192,7 @@ class EveryFailure : public FakeGpuTest, public testing::WithParamInterface<Faul
   // Returns how many calls the life made.
   int64_t LiveWithFailureAt(int64_t call) {
     const Fault fault = GetParam();
-    config_.patience = 2;
+    config_.polls_to_finish = 2;
     fake_reset(&config_);
     Life::wrapped = Life::deleted = 0;
     fake_fail(call, fault.status, fault.forever);

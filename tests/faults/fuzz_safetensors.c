@@ -4,7 +4,7 @@
 
 #include "alloc/allocator.h"
 #include "profiler/profiler.h"
-#include "runtime/runtime.h"
+#include "runtime/request/runtime.h"
 #include "tenon/weights.h"
 
 static tenon_request *shared_request(void) {

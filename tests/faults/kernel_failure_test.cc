@@ -102,7 +102,7 @@ class KernelFailure : public FakeGpuTest {
  protected:
   void SetUp() override {
     if (!fake_kernel_at(0)) GTEST_SKIP() << "built without the CUDA Toolkit";
-    config_.patience = 2;
+    config_.polls_to_finish = 2;
     config_.has_pages = false;  // Each would be two more calls to fail, and is the allocator's.
     config_.copy_op = &tn_copy_op;
   }

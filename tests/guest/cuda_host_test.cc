@@ -78,9 +78,9 @@ TEST_P(CudaHost, KernelTracesDisturbNoneOfItsWork) { EXPECT_STREQ(trace_soak_run
 TEST_P(CudaHost, MayWaitForTheDeviceWhileTenonCaptures) {
   const Request request = BeginRequest(own_);
   Tensor x = Filled(request, 5), y;
-  const Graph graph = Capture(request.get(), &x, &y, [](auto *lane, auto *in, auto *out) {
+  const Graph graph = Capture(request.get(), &x, &y, [](auto *captured, auto *in, auto *out) {
     std::thread([] { EXPECT_EQ(gpu_try_wait_for_device(), 0); }).join();
-    return tenon_copy(lane, in, out);
+    return tenon_copy(captured, in, out);
   });
   EXPECT_EQ(Last(request, y), 5);
 }

@@ -20,12 +20,13 @@ class Attribution : public FakeGpuTest, public testing::WithParamInterface<tenon
 
   static Graph CaptureThreeSteps(const Request &request, const tenon_tensor *x) {
     Tensor y;
-    return Capture(request.get(), x, &y,
-                   [](tenon_request *lane, const tenon_tensor *in, tenon_tensor *out) {
-                     TENON_TRY(tenon_op_call(lane, &fake_touch_op, &in, 1, nullptr, nullptr, 0));
-                     TENON_TRY(tenon_op_call(lane, &fake_gemm_op, nullptr, 0, nullptr, nullptr, 0));
-                     return tenon_op_call(lane, &fake_copy_op, &in, 1, nullptr, &out, 1);
-                   });
+    return Capture(
+        request.get(), x, &y,
+        [](tenon_request *captured, const tenon_tensor *in, tenon_tensor *out) {
+          TENON_TRY(tenon_op_call(captured, &fake_touch_op, &in, 1, nullptr, nullptr, 0));
+          TENON_TRY(tenon_op_call(captured, &fake_gemm_op, nullptr, 0, nullptr, nullptr, 0));
+          return tenon_op_call(captured, &fake_copy_op, &in, 1, nullptr, &out, 1);
+        });
   }
 };
 

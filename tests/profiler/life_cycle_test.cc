@@ -24,8 +24,8 @@ class LifeCycle : public FakeGpuTest {
   }
 
   static Graph CaptureTouch(const Request &request, const tenon_tensor *tensor) {
-    return Capture(request.get(), nullptr, nullptr, [&](tenon_request *lane, auto...) {
-      return tenon_op_call(lane, &fake_touch_op, &tensor, 1, nullptr, nullptr, 0);
+    return Capture(request.get(), nullptr, nullptr, [&](tenon_request *captured, auto...) {
+      return tenon_op_call(captured, &fake_touch_op, &tensor, 1, nullptr, nullptr, 0);
     });
   }
 

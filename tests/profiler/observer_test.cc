@@ -166,7 +166,7 @@ TEST_F(Observer, AnOpMayForbidItsCapture) {
   Graph graph;
   EXPECT_FAILS(TryCapture(
                    request.get(), nullptr, nullptr,
-                   [&](tenon_request *lane, auto...) { return Call(lane, x); }, &graph),
+                   [&](tenon_request *captured, auto...) { return Call(captured, x); }, &graph),
                TENON_INVALID_STATE, "custom: this op cannot be captured");
 }
 

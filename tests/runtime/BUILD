@@ -10,9 +10,16 @@ tenon_library(
     deps = ["//:shared"],
 )
 
+ON_THE_FAKE_GPU = [
+    "base/cgroup_test.cc",
+    "graph/graph_memory_test.cc",
+    "request/ordering_test.cc",
+    "request/request_pool_test.cc",
+]
+
 [
     tenon_test(
-        name = name,
+        name = source.removesuffix(".cc"),
         deps = [
             ":scale_op",
             "//tests/support:gpu_tools",
@@ -20,25 +27,17 @@ tenon_library(
             "//third_party:dlpack",
         ],
     )
-    for name in [
-        "graph_test",
-        "op_test",
-        "request_test",
-        "tensor_test",
-        "weights_test",
-    ]
+    for source in glob(
+        ["*/*_test.cc"],
+        exclude = ON_THE_FAKE_GPU,
+    )
 ]
 
 [
     tenon_test(
-        name = name,
+        name = source.removesuffix(".cc"),
         on_gpu_host = False,
         deps = ["//tests/support:fake_harness"],
     )
-    for name in [
-        "cgroup_test",
-        "graph_memory_test",
-        "ordering_test",
-        "request_pool_test",
-    ]
+    for source in ON_THE_FAKE_GPU
 ]

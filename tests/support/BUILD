@@ -60,7 +60,7 @@ tenon_library(
         "//alloc",
         "//profiler",
         "//runtime",
-        "//runtime:build_paths",
+        "//runtime/base:build_paths",
     ],
 )
 

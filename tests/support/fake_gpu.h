@@ -23,7 +23,7 @@ typedef struct fake_config {
   size_t memory;
   bool has_pages;
   // A stream finishes its work once it has been polled this often in a row. 0 for never.
-  int patience;
+  int polls_to_finish;
   const tenon_op *copy_op;  // The runtime's own. NULL for fake_copy_op.
   bool lacks_green_contexts;
   size_t cupti_leak;    // Bytes in each teardown.
@@ -40,7 +40,7 @@ typedef struct fake_counts {
 
 // Forgets everything. No runtime may exist.
 void fake_reset(const fake_config *config);
-void fake_set_patience(int polls);
+void fake_set_polls_to_finish(int polls);
 fake_counts fake_count(void);
 // The first violation since the reset, or "".
 const char *fake_violation(void);

@@ -4,7 +4,7 @@
 
 #include "alloc/allocator.h"
 #include "profiler/profiler.h"
-#include "runtime/runtime.h"
+#include "runtime/request/runtime.h"
 #include "tests/support/fake_state.h"
 
 fake_config fake_settings;
@@ -94,9 +94,9 @@ void fake_reset(const fake_config *config) {
   lost = false;
 }
 
-void fake_set_patience(int polls) {
+void fake_set_polls_to_finish(int polls) {
   FAKE_LOCKED();
-  fake_settings.patience = polls;
+  fake_settings.polls_to_finish = polls;
 }
 
 fake_counts fake_count(void) {

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_FAKE_STATE_H_
 
 #include "profiler/tracer.h"
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 #include "tests/support/fake_gpu.h"
 
 extern fake_config fake_settings;

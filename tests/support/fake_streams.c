@@ -88,7 +88,8 @@ static void run_to(mark goal) {
 static bool poll_mark(mark goal) {
   stream *s = goal.stream;
   if (!s || s->done >= goal.position) return true;
-  if (!s->held && fake_settings.patience && ++s->polls >= fake_settings.patience) run_to(goal);
+  if (!s->held && fake_settings.polls_to_finish && ++s->polls >= fake_settings.polls_to_finish)
+    run_to(goal);
   return s->done >= goal.position;
 }
 

@@ -34,8 +34,9 @@ using GraphBody =
 // With one input and one output, either of which may be NULL.
 inline tenon_status TryCapture(tenon_request *request, const tenon_tensor *input,
                                tenon_tensor *output, GraphBody body, Graph *out) {
-  const auto call = [](void *context, tenon_request *lane, const tenon_tensor *x, tenon_tensor *y) {
-    return (*static_cast<GraphBody *>(context))(lane, x, y);
+  const auto call = [](void *context, tenon_request *captured, const tenon_tensor *x,
+                       tenon_tensor *y) {
+    return (*static_cast<GraphBody *>(context))(captured, x, y);
   };
   tenon_graph *graph = nullptr;
   const tenon_status status = tenon_graph_capture(request, call, &body, input, input != nullptr,

@@ -1,0 +1,6 @@
+load("//runtime:folder.bzl", "runtime_folder")
+
+runtime_folder(
+    name = "dispatch",
+    deps = ["//runtime/request"],
+)

@@ -1,0 +1,192 @@
+#include "runtime/graph/capture.h"
+
+#include "runtime/request/request_pool.h"
+#include "runtime/schema/attributes.h"
+
+// An op call, or with no op a transfer. Unset tensors were absent.
+typedef struct recorded_call {
+  const tenon_op *op;
+  tenon_any_options options;
+  tenon_tensor *tensors;  // The inputs, then the outputs.
+  int input_count, output_count;
+} recorded_call;
+
+static void note_outcome(tn_capture *capture, tenon_status status) {
+  if (status == TENON_OK || capture->status != TENON_OK) return;
+  capture->status = status;
+  tn_save_message(&capture->message);
+}
+
+static void keep(tn_capture *capture, tenon_storage *storage, bool is_written) {
+  if (storage->home == capture->context->timeline->id) return;
+  tn_kept_storage *kept = TN_ARRAY_PUSH(&capture->kept, tn_kept_storage);
+  if (!kept) return note_outcome(capture, TENON_OUT_OF_MEMORY);
+  *kept = (tn_kept_storage){storage, is_written};
+  tn_storage_retain(storage);
+}
+
+// Later calls may change an uploaded tensor in place, so each replay starts it from a copy.
+static tenon_status snapshot(tenon_request *context, const tenon_tensor *uploaded,
+                             tenon_tensor *out) {
+  tenon_tensor copy = *uploaded;
+  TENON_TRY(tn_request_allocate(context, TENON_LAYOUT_CONTIGUOUS, &copy));
+  memcpy(copy.data, uploaded->data, copy.storage->bytes);
+  *out = copy;
+  return TENON_OK;
+}
+
+static tenon_status record_call(tn_capture *capture, const tn_step *step) {
+  const bool is_upload = !step->op && step->input_count == 0;
+  const int inputs = is_upload ? 1 : step->input_count;
+  const int outputs =
+      step->output_count < TENON_MAX_OUTPUTS ? step->output_count : TENON_MAX_OUTPUTS;
+  recorded_call *call = TN_ARRAY_PUSH(&capture->calls, recorded_call);
+  if (!call || !(call->tensors = tn_calloc((size_t)inputs + outputs + 1, sizeof(tenon_tensor)))) {
+    return TENON_OUT_OF_MEMORY;
+  }
+  call->op = step->op;
+  call->input_count = inputs;
+  call->output_count = outputs;
+  for (int i = 0; i < step->input_count; i++)
+    call->tensors[i] = tenon_tensor_retain(step->inputs[i]);
+  for (int i = 0; i < outputs; i++)
+    call->tensors[inputs + i] = tenon_tensor_retain(step->outputs[i]);
+  if (is_upload) return snapshot(capture->context, step->outputs[0], &call->tensors[0]);
+  if (!step->op || !step->op->default_options) return TENON_OK;
+  const void *options;
+  TENON_TRY(tn_complete_options(step->op, step->options, &call->options, &options));
+  memmove(&call->options, options, tn_options_size(step->op));
+  return TENON_OK;
+}
+
+static tenon_status count_nodes(const tenon_request *context, size_t *nodes) {
+  void *graph;
+  return TN_DRIVER_CALL(context->device->target,
+                        graphs->count_captured(context->stream, &graph, nodes));
+}
+
+static tenon_status outline_step(tn_capture *capture, const tn_step *step) {
+  tn_outline_step *outlined = TN_ARRAY_PUSH(&capture->outline, tn_outline_step);
+  if (!outlined) return TENON_OUT_OF_MEMORY;
+  *outlined = (tn_outline_step){step->name, tn_describe_step(step), step->first_node, 0};
+  return count_nodes(capture->context, &outlined->end_node);
+}
+
+static void begin_step(tn_capture *capture, tn_step *step) {
+  if (capture->context->stream)
+    note_outcome(capture, count_nodes(capture->context, &step->first_node));
+}
+
+static void end_step(tn_capture *capture, const tn_step *step) {
+  note_outcome(capture,
+               capture->context->stream ? outline_step(capture, step) : record_call(capture, step));
+}
+
+tenon_status tn_capture_repeat(const tn_capture *capture, tenon_request *request) {
+  TN_FOR_EACH(const recorded_call, call, &capture->calls) {
+    if (!call->op) {
+      TENON_TRY(tenon_tensor_transfer(request, &call->tensors[0], &call->tensors[1]));
+      continue;
+    }
+    tenon_tensor *present[TENON_MAX_INPUTS + TENON_MAX_OUTPUTS];
+    for (int i = 0; i < call->input_count + call->output_count; i++) {
+      present[i] = call->tensors[i].storage ? &call->tensors[i] : NULL;
+    }
+    TENON_TRY(tenon_op_call(request, call->op, (const tenon_tensor *const *)present,
+                            call->input_count, &call->options, present + call->input_count,
+                            call->output_count));
+  }
+  return TENON_OK;
+}
+
+static tenon_status open_context(tn_capture *capture, tenon_request *request) {
+  TENON_TRY(tn_take_capture_context(request->runtime, request->device, &capture->context));
+  tenon_request *context = capture->context;
+  tn_runtime_retain(context->runtime);
+  tn_request_begin_arenas(context, request->budget, request->caching);
+  if (context->timeline) {
+    TENON_TRY(
+        tenon_tensor_empty(request, TENON_UINT8, TENON_DIMS(sizeof(tenon_fault)), &capture->fault));
+    context->fault = capture->fault.data;
+    context->fault_ticket = 1;
+  }
+  return TENON_OK;
+}
+
+typedef struct invocation {
+  tenon_graph_function function;
+  void *context;
+  const tenon_tensor *inputs;
+  tenon_tensor *outputs;
+} invocation;
+
+static void invoke(tn_capture *capture, const invocation *user) {
+  tenon_request *context = capture->context;
+  context->allocator->hold(context->arena, context->stream);
+  static const tn_capture_hooks hooks = {keep, begin_step, end_step};
+  context->capture = capture;
+  context->capture_hooks = &hooks;
+  context->may_fault = false;
+  context->state = TN_REQUEST_OPEN;
+  note_outcome(capture, user->function(user->context, context, user->inputs, user->outputs));
+  context->state = TN_REQUEST_ENDED;
+  context->capture = NULL;
+}
+
+static void invoke_in_stream_capture(tn_capture *capture, const invocation *user) {
+  tenon_request *context = capture->context;
+  const tn_target target = context->device->target;
+  tn_capture_stream *borrowed = NULL;
+  size_t nodes = 0;
+  note_outcome(capture,
+               TN_DRIVER_MAKE(target, graphs->take_stream(target.index, &tn_made), &borrowed));
+  if (!borrowed) return;
+  context->stream = borrowed->stream;
+  tn_gate_begin_capture();
+  note_outcome(capture, TN_DRIVER_CALL(target, graphs->begin_capture(context->stream)));
+  if (capture->status == TENON_OK) {
+    invoke(capture, user);
+    note_outcome(capture, count_nodes(context, &nodes));
+    note_outcome(capture, TN_DRIVER_MAKE(target, graphs->end_capture(context->stream, &tn_made),
+                                         &capture->graph));
+  }
+  tn_gate_end_capture();
+  context->stream = NULL;
+  target.driver->graphs->return_stream(borrowed);
+  if (capture->status != TENON_OK) return;
+  note_outcome(capture,
+               TN_DRIVER_CALL(target, graphs->count_work(capture->graph, &capture->work_nodes)));
+  if (capture->work_nodes != nodes) capture->outline.count = 0;
+}
+
+tenon_status tn_capture_record(tn_capture *capture, tenon_request *request,
+                               tenon_graph_function function, void *context,
+                               const tenon_tensor *inputs, tenon_tensor *outputs) {
+  const invocation user = {function, context, inputs, outputs};
+  TENON_TRY(open_context(capture, request));
+  request->state = TN_REQUEST_CAPTURING;
+  (request->timeline ? invoke_in_stream_capture : invoke)(capture, &user);
+  request->state = TN_REQUEST_OPEN;
+  if (capture->status != TENON_OK) tn_restore_message(&capture->message);
+  return capture->status;
+}
+
+void tn_capture_destroy(tn_capture *capture) {
+  tenon_request *context = capture->context;
+  if (!context) return;
+  tenon_runtime *runtime = context->runtime;
+  if (capture->graph) TN_DRIVER_RELEASE(context->device->target, graphs->destroy(capture->graph));
+  TN_FOR_EACH(recorded_call, call, &capture->calls) {
+    for (int i = 0; i < call->input_count + call->output_count; i++)
+      tenon_tensor_release(&call->tensors[i]);
+    tn_free(call->tensors);
+  }
+  TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) tn_storage_release(kept->storage);
+  tenon_tensor_release(&capture->fault);
+  tn_free(capture->calls.items);
+  tn_free(capture->kept.items);
+  tn_free(capture->outline.items);
+  tn_request_end_arenas(context);
+  tn_return_request(context);
+  tn_runtime_release(runtime);
+}
