@@ -3,112 +3,102 @@
 #include "runtime/dispatch/frame.h"
 #include "runtime/tensor/geometry.h"
 
-static tenon_status check_argument(const tn_frame *frame, const tenon_argument *argument,
-                                   const tenon_tensor *tensor) {
-  TENON_TRY(tn_check_tensor(argument->name, tensor));
+static tenon_status check_given(const tn_frame *frame, const tn_slot *slot) {
+  const tenon_tensor *tensor = slot->given;
+  // The name is made only for a message.
+  if (tn_check_tensor("", tensor) != TENON_OK) return tn_check_tensor(tn_name_of(slot).text, tensor);
   const tenon_device device = frame->call.device->device;
-  const bool may_be_host = argument->flags & (TENON_ARG_MAY_BE_HOST | TENON_ARG_ANY_DEVICE);
+  const bool may_be_host = slot->schema->flags & (TENON_ARG_MAY_BE_HOST | TENON_ARG_ANY_DEVICE);
   TENON_REQUIRE(tn_same_device(tensor->device, device) ||
                     (may_be_host && tensor->device.type == TENON_DEVICE_CPU),
-                "%s is on device %s, but the request is on %s", argument->name,
+                "%s is on device %s, but the request is on %s", tn_name_of(slot).text,
                 tn_format_device(tensor->device).text, tn_format_device(device).text);
   return TENON_OK;
 }
 
-tenon_status tn_accept_inputs(tn_frame *frame, const tenon_tensor *const *inputs, int count) {
-  const tenon_argument *schema = frame->call.op->inputs;
-  int i = 0;
-  for (; i < TENON_MAX_INPUTS && schema[i].name; i++) {
-    const tenon_tensor *input = i < count ? inputs[i] : NULL;
-    if (!input) {
-      TENON_REQUIRE(schema[i].flags & TENON_ARG_OPTIONAL, "%s is required", schema[i].name);
-      continue;
-    }
-    TENON_TRY(check_argument(frame, &schema[i], input));
-    frame->call.inputs[i] = frame->given_inputs[i] = input;
-    frame->present_inputs |= 1U << i;
-  }
-  TENON_REQUIRE(count <= i, "takes at most %d inputs, but got %d", i, count);
-  return TENON_OK;
+tenon_status tn_accept_input(tn_frame *frame, tn_slot *input, const tenon_tensor *tensor) {
+  TENON_REQUIRE(tensor || input->schema->flags & TENON_ARG_OPTIONAL, "%s is required",
+                tn_name_of(input).text);
+  if (!tensor) return TENON_OK;
+  frame->kernel_inputs[input->index] = input->given = tensor;
+  input->is_used = true;
+  return check_given(frame, input);
 }
 
-static tenon_status check_writable(const char *name, const tenon_tensor *tensor) {
-  TENON_REQUIRE(!tensor->storage->read_only, "%s is written, but is read-only", name);
+static tenon_status check_writable(const tn_slot *slot) {
+  const tenon_tensor *tensor = slot->given;
+  TENON_REQUIRE(!tensor->storage->read_only, "%s is written, but is read-only", tn_name_of(slot).text);
   TENON_REQUIRE(!tn_may_overlap_itself(tensor),
-                "%s is written, but its elements overlap each other (strides %s)", name,
+                "%s is written, but its elements overlap each other (strides %s)", tn_name_of(slot).text,
                 tenon_format_shape(tensor->rank, tensor->strides).text);
   return TENON_OK;
 }
 
-tenon_status tn_check_fit(const char *name, const tenon_tensor *supplied,
-                          const tenon_tensor *result, int flexible_dim) {
+tenon_status tn_check_fit(const tn_slot *output, int flexible_dim) {
+  const tenon_tensor *supplied = output->given, *result = &output->own;
   TENON_REQUIRE(supplied->dtype == result->dtype, "output %s has dtype %s, but the result is %s",
-                name, tenon_dtype_name(supplied->dtype), tenon_dtype_name(result->dtype));
+                tn_name_of(output).text, tenon_dtype_name(supplied->dtype), tenon_dtype_name(result->dtype));
   bool fits = supplied->rank == result->rank;
   for (int i = 0; fits && i < result->rank; i++) {
     fits = i == flexible_dim ? supplied->shape[i] >= result->shape[i]
                              : supplied->shape[i] == result->shape[i];
   }
-  TENON_REQUIRE(fits, "output %s has shape %s, but the result has %s", name,
+  TENON_REQUIRE(fits, "output %s has shape %s, but the result has %s", tn_name_of(output).text,
                 tenon_format_shape(supplied->rank, supplied->shape).text,
                 tenon_format_shape(result->rank, result->shape).text);
   return TENON_OK;
 }
 
-static tenon_status check_output(const tn_frame *frame, uint32_t index) {
-  const tenon_op *op = frame->call.op;
-  const char *name = op->outputs[index].name;
-  TENON_REQUIRE((int)index < frame->given_output_count && frame->given_outputs[index],
-                "output %s is NULL; pass a zeroed tensor to have it allocated", name);
-  const tenon_tensor *supplied = tn_supplied_output(frame, index);
-  if (supplied) {
-    const tenon_tensor *declared = &frame->outputs[index];
-    TENON_TRY(check_argument(frame, &op->outputs[index], supplied));
-    TENON_TRY(tn_check_fit(name, supplied, declared, tn_data_dependent_dim(declared)));
-    TENON_TRY(check_writable(name, supplied));
+static tenon_status check_output(const tn_frame *frame, tn_slot *output) {
+  const tenon_tensor *given =
+      output->index < frame->given_output_count ? frame->given_outputs[output->index] : NULL;
+  TENON_REQUIRE(given, "output %s is NULL; pass a zeroed tensor to have it allocated", tn_name_of(output).text);
+  if (given->storage) {
+    output->given = given;
+    TENON_TRY(check_given(frame, output));
+    TENON_TRY(tn_check_fit(output, tn_data_dependent_dim(&output->own)));
+    TENON_TRY(check_writable(output));
   }
-  TN_FOR_EACH_BIT(other, frame->declared_outputs & ((1U << index) - 1)) {
-    const tenon_tensor *earlier = frame->given_outputs[other];
-    TENON_REQUIRE(earlier != frame->given_outputs[index] &&
-                      !(supplied && earlier->storage && tn_may_overlap(supplied, earlier)),
-                  "outputs %s and %s overlap", op->outputs[other].name, name);
+  TN_FOR_EACH_USED(earlier, frame->outputs, output->index) {
+    TENON_REQUIRE(frame->given_outputs[earlier->index] != given &&
+                      !(output->given && earlier->given && tn_may_overlap(given, earlier->given)),
+                  "outputs %s and %s overlap", tn_name_of(earlier).text, tn_name_of(output).text);
   }
   return TENON_OK;
 }
 
-static tenon_status check_written_input(const tn_frame *frame, uint32_t index) {
-  const tenon_op *op = frame->call.op;
-  const char *name = op->inputs[index].name;
-  const tenon_tensor *written = frame->given_inputs[index];
-  TENON_REQUIRE(op->inputs[index].flags & TENON_ARG_MUTABLE,
-                "%s is written, but the schema does not mark it TENON_ARG_MUTABLE", name);
-  TENON_TRY(check_writable(name, written));
-  TN_FOR_EACH_BIT(other, frame->present_inputs & ~(1U << index)) {
-    TENON_REQUIRE(!tn_may_overlap(written, frame->given_inputs[other]),
-                  "%s is written, but overlaps %s", name, op->inputs[other].name);
+static tenon_status check_written_input(const tn_frame *frame, const tn_slot *input) {
+  TENON_REQUIRE(input->schema->flags & TENON_ARG_MUTABLE,
+                "%s is written, but the schema does not mark it TENON_ARG_MUTABLE", tn_name_of(input).text);
+  TENON_TRY(check_writable(input));
+  TN_FOR_EACH_INPUT(other, frame) {
+    TENON_REQUIRE(other == input || !tn_may_overlap(input->given, other->given),
+                  "%s is written, but overlaps %s", tn_name_of(input).text, tn_name_of(other).text);
   }
-  TN_FOR_EACH_BIT(output, frame->declared_outputs) {
-    const tenon_tensor *supplied = tn_supplied_output(frame, output);
-    TENON_REQUIRE(!supplied || !tn_may_overlap(written, supplied),
-                  "%s is written, but overlaps output %s", name, op->outputs[output].name);
+  TN_FOR_EACH_OUTPUT(output, frame) {
+    TENON_REQUIRE(!output->given || !tn_may_overlap(input->given, output->given),
+                  "%s is written, but overlaps output %s", tn_name_of(input).text, tn_name_of(output).text);
   }
   return TENON_OK;
 }
 
 tenon_status tn_check_outputs(const tn_frame *frame) {
-  TN_FOR_EACH_BIT(i, frame->declared_outputs) TENON_TRY(check_output(frame, i));
-  TN_FOR_EACH_BIT(i, frame->written_inputs) TENON_TRY(check_written_input(frame, i));
+  TN_FOR_EACH_OUTPUT(output, frame) { TENON_TRY(check_output(frame, output)); }
+  TN_FOR_EACH_INPUT(input, frame) {
+    if (input->is_written) TENON_TRY(check_written_input(frame, input));
+  }
   return TENON_OK;
 }
 
 // The host would read or write such memory once, now, and not in each replay.
-static tenon_status check_capturable(const tenon_argument *argument, const tenon_tensor *tensor) {
-  if (tensor->device.type != TENON_DEVICE_CPU) return TENON_OK;
-  if (tensor->storage->pinned && argument->flags & TENON_ARG_ANY_DEVICE) return TENON_OK;
+static tenon_status check_capturable(const tn_slot *slot) {
+  const tenon_tensor *tensor = slot->given;
+  if (!tensor || tensor->device.type != TENON_DEVICE_CPU) return TENON_OK;
+  if (tensor->storage->pinned && slot->schema->flags & TENON_ARG_ANY_DEVICE) return TENON_OK;
   return TENON_FAIL(
       TENON_INVALID_STATE,
       "%s is in host memory, which cannot be captured; pass it as one of the graph's own",
-      argument->name);
+      tn_name_of(slot).text);
 }
 
 tenon_status tn_check_capturable(const tn_frame *frame) {
@@ -117,12 +107,7 @@ tenon_status tn_check_capturable(const tn_frame *frame) {
     return tn_refuse_in_capture(call->request, "the wait for its result's length");
   if (frame->forbids_capture) return tn_refuse_in_capture(call->request, "this op");
   if (!call->stream) return TENON_OK;
-  TN_FOR_EACH_BIT(i, frame->present_inputs) {
-    TENON_TRY(check_capturable(&call->op->inputs[i], frame->given_inputs[i]));
-  }
-  TN_FOR_EACH_BIT(i, frame->declared_outputs) {
-    const tenon_tensor *supplied = tn_supplied_output(frame, i);
-    if (supplied) TENON_TRY(check_capturable(&call->op->outputs[i], supplied));
-  }
+  TN_FOR_EACH_INPUT(input, frame) { TENON_TRY(check_capturable(input)); }
+  TN_FOR_EACH_OUTPUT(output, frame) { TENON_TRY(check_capturable(output)); }
   return TENON_OK;
 }

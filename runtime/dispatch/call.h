@@ -1,8 +1,19 @@
-// Op calls that the runtime makes itself.
+// What graphs need of op calls.
 #ifndef TENON_RUNTIME_DISPATCH_CALL_H_
 #define TENON_RUNTIME_DISPATCH_CALL_H_
 
 #include "runtime/request/request.h"
+
+struct tenon_prepared_op {
+  // Empty, on the op's device. Its storage counts the references and the streams that used the op,
+  // and its deleter frees the rest.
+  tenon_tensor life;
+  const tenon_op *op;
+  void *options;
+  void *state;
+  int constant_count;
+  tenon_tensor constants[];  // Unset where the input is not constant.
+};
 
 // Calls the copy op. An unset `to` is allocated.
 static inline tenon_status tn_request_copy(tenon_request *request, const tenon_tensor *from,

@@ -23,6 +23,11 @@ tenon_status tenon_call_scratch(tenon_call *call, int64_t count, size_t size, vo
   return TENON_OK;
 }
 
+void tenon_call_parallel_for(const tenon_call *call, int64_t count, int64_t grain,
+                             tenon_range_function body, void *context) {
+  tn_parallel_for(call->request->runtime->thread_pool, count, grain, body, context);
+}
+
 tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_t value, size_t bytes) {
   if (bytes == 0) return TENON_OK;
   call->request->fill_count++;

@@ -4,17 +4,16 @@
 
 tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most, void **out) {
   tn_frame *frame = tn_frame_of(call);
-  const uint32_t open =
-      frame->length_unknown ? frame->declared_outputs & ~frame->allocated_outputs : 0;
-  TENON_REQUIRE((unsigned)index < TENON_MAX_OUTPUTS && open >> index & 1,
+  tn_slot *output = index >= 0 && index < call->output_count ? &frame->outputs[index] : NULL;
+  TENON_REQUIRE(frame->length_unknown && output && output->is_used && !output->is_allocated,
                 "output %d can be reserved only once, while the length is unknown", index);
-  tenon_tensor reserved = frame->outputs[index];
+  tenon_tensor reserved = output->own;
   const int dim = tn_data_dependent_dim(&reserved);
   if (dim >= 0) reserved.shape[dim] = most;
   TENON_TRY(tn_request_allocate(call->request, TENON_LAYOUT_CONTIGUOUS, &reserved));
   if (dim >= 0) reserved.shape[dim] = TENON_DATA_DEPENDENT;
-  frame->outputs[index] = reserved;
-  frame->allocated_outputs |= 1U << index;
+  output->own = reserved;
+  output->is_allocated = true;
   *out = reserved.data;
   return TENON_OK;
 }
@@ -22,8 +21,10 @@ tenon_status tenon_call_reserve_output(tenon_call *call, int index, int64_t most
 void tenon_call_cancel_reservations(tenon_call *call) {
   tn_frame *frame = tn_frame_of(call);
   if (!frame->length_unknown) return;
-  TN_FOR_EACH_BIT(i, frame->allocated_outputs) tenon_tensor_release(&frame->outputs[i]);
-  frame->allocated_outputs = 0;
+  TN_FOR_EACH_OUTPUT(output, frame) {
+    tenon_tensor_release(&output->own);
+    output->is_allocated = false;
+  }
 }
 
 static tenon_status trim_reserved(const tn_frame *frame, tenon_tensor *output) {
@@ -46,16 +47,16 @@ tenon_status tenon_call_resolve_length(tenon_call *call, int64_t length) {
   TENON_REQUIRE(frame->length_unknown && length >= 0,
                 "tenon_call_resolve_length needs a TENON_DATA_DEPENDENT size and a length");
   TENON_TRY(tn_request_submit(call->request));  // The kernel cannot be run again after this.
-  TN_FOR_EACH_BIT(i, frame->declared_outputs) {
-    tenon_tensor *output = &frame->outputs[i];
-    const int dim = tn_data_dependent_dim(output);
+  TN_FOR_EACH_OUTPUT(output, frame) {
+    const int dim = tn_data_dependent_dim(&output->own);
     if (dim < 0) continue;
-    output->shape[dim] = length;
-    const tenon_tensor *supplied = tn_supplied_output(frame, i);
-    if (supplied) TENON_TRY(tn_check_fit(call->op->outputs[i].name, supplied, output, dim));
+    output->own.shape[dim] = length;
+    if (output->given) TENON_TRY(tn_check_fit(output, dim));
   }
   frame->length_unknown = false;
   // First, so that the other outputs can have what these give up.
-  TN_FOR_EACH_BIT(i, frame->allocated_outputs) TENON_TRY(trim_reserved(frame, &frame->outputs[i]));
-  return tn_prepare_outputs(frame);
+  TN_FOR_EACH_OUTPUT(output, frame) {
+    if (output->is_allocated) TENON_TRY(trim_reserved(frame, &output->own));
+  }
+  return tn_stage_outputs(frame);
 }

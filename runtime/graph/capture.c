@@ -6,8 +6,10 @@
 // An op call, or with no op a transfer. Unset tensors were absent.
 typedef struct recorded_call {
   const tenon_op *op;
-  tenon_any_options options;
-  tenon_tensor *tensors;  // The inputs, then the outputs.
+  const tenon_prepared_op *prepared;  // With a reference, or NULL.
+  void *options;
+  tenon_tensor *tensors;   // The inputs, then the outputs.
+  tenon_tensor **present;  // Each of those, or NULL.
   int input_count, output_count;
 } recorded_call;
 
@@ -38,25 +40,23 @@ static tenon_status snapshot(tenon_request *context, const tenon_tensor *uploade
 static tenon_status record_call(tn_capture *capture, const tn_step *step) {
   const bool is_upload = !step->op && step->input_count == 0;
   const int inputs = is_upload ? 1 : step->input_count;
-  const int outputs =
-      step->output_count < TENON_MAX_OUTPUTS ? step->output_count : TENON_MAX_OUTPUTS;
+  const int count = inputs + step->output_count;
   recorded_call *call = TN_ARRAY_PUSH(&capture->calls, recorded_call);
-  if (!call || !(call->tensors = tn_calloc((size_t)inputs + outputs + 1, sizeof(tenon_tensor)))) {
-    return TENON_OUT_OF_MEMORY;
-  }
+  if (!call) return TENON_OUT_OF_MEMORY;
+  call->tensors = tn_calloc((size_t)count + 1, sizeof(tenon_tensor) + sizeof(tenon_tensor *));
+  if (!call->tensors) return TENON_OUT_OF_MEMORY;
+  call->present = (tenon_tensor **)(call->tensors + count);
   call->op = step->op;
+  call->prepared = step->prepared;
   call->input_count = inputs;
-  call->output_count = outputs;
-  for (int i = 0; i < step->input_count; i++)
-    call->tensors[i] = tenon_tensor_retain(step->inputs[i]);
-  for (int i = 0; i < outputs; i++)
-    call->tensors[inputs + i] = tenon_tensor_retain(step->outputs[i]);
+  call->output_count = step->output_count;
+  if (call->prepared) tn_storage_retain(call->prepared->life.storage);
+  for (int i = is_upload; i < count; i++) {
+    call->tensors[i] = tenon_tensor_retain(i < inputs ? step->inputs[i] : step->outputs[i - inputs]);
+    if (call->tensors[i].storage) call->present[i] = &call->tensors[i];
+  }
   if (is_upload) return snapshot(capture->context, step->outputs[0], &call->tensors[0]);
-  if (!step->op || !step->op->default_options) return TENON_OK;
-  const void *options;
-  TENON_TRY(tn_complete_options(step->op, step->options, &call->options, &options));
-  memmove(&call->options, options, tn_options_size(step->op));
-  return TENON_OK;
+  return step->op ? tn_clone_options(step->op, step->options, &call->options) : TENON_OK;
 }
 
 static tenon_status count_nodes(const tenon_request *context, size_t *nodes) {
@@ -84,17 +84,15 @@ static void end_step(tn_capture *capture, const tn_step *step) {
 
 tenon_status tn_capture_repeat(const tn_capture *capture, tenon_request *request) {
   TN_FOR_EACH(const recorded_call, call, &capture->calls) {
-    if (!call->op) {
+    const tenon_tensor *const *inputs = (const tenon_tensor *const *)call->present;
+    tenon_tensor *const *outputs = call->present + call->input_count;
+    if (call->prepared) {
+      TENON_TRY(tenon_prepared_op_call(request, call->prepared, inputs, call->input_count, outputs, call->output_count));
+    } else if (call->op) {
+      TENON_TRY(tenon_op_call(request, call->op, inputs, call->input_count, call->options, outputs, call->output_count));
+    } else {
       TENON_TRY(tenon_tensor_transfer(request, &call->tensors[0], &call->tensors[1]));
-      continue;
     }
-    tenon_tensor *present[TENON_MAX_INPUTS + TENON_MAX_OUTPUTS];
-    for (int i = 0; i < call->input_count + call->output_count; i++) {
-      present[i] = call->tensors[i].storage ? &call->tensors[i] : NULL;
-    }
-    TENON_TRY(tenon_op_call(request, call->op, (const tenon_tensor *const *)present,
-                            call->input_count, &call->options, present + call->input_count,
-                            call->output_count));
   }
   return TENON_OK;
 }
@@ -179,6 +177,8 @@ void tn_capture_destroy(tn_capture *capture) {
   TN_FOR_EACH(recorded_call, call, &capture->calls) {
     for (int i = 0; i < call->input_count + call->output_count; i++)
       tenon_tensor_release(&call->tensors[i]);
+    if (call->prepared) tn_storage_release(call->prepared->life.storage);
+    tn_free(call->options);
     tn_free(call->tensors);
   }
   TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) tn_storage_release(kept->storage);

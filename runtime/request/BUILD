@@ -4,6 +4,6 @@ runtime_folder(
     name = "request",
     deps = [
         "//runtime/schema",
-        "//runtime/tensor",
+        
     ],
 )

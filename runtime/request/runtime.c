@@ -59,6 +59,7 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
   for (int i = 0; i < gpu_count; i++) {
     TENON_TRY(open_device(runtime, (tn_target){runtime->wiring.gpu_driver, i}, tenon_cuda(i)));
   }
+  TENON_TRY(tn_thread_pool_create(&runtime->options, &runtime->thread_pool));
   TENON_TRY(tn_register_ops(&runtime->registry, runtime->wiring.ops));
   return runtime->wiring.profiler->open(runtime);
 }
@@ -117,6 +118,7 @@ void tn_runtime_release(tenon_runtime *runtime) {
     if (device->pinned_heap) runtime->wiring.allocator->close_heap(device->pinned_heap);
   }
   for (int i = 0; i < runtime->device_count; i++) tn_destroy_request_pool(&runtime->devices[i]);
+  tn_thread_pool_destroy(runtime->thread_pool);
   pthread_mutex_destroy(&runtime->registry.add_lock);
   tn_free(runtime);
   tn_note_runtime_destroyed();

@@ -3,6 +3,7 @@
 #define TENON_RUNTIME_REQUEST_RUNTIME_H_
 
 #include "runtime/base/fork.h"
+#include "runtime/base/thread_pool.h"
 #include "runtime/device/allocator.h"
 #include "runtime/request/profiler.h"
 #include "runtime/schema/registry.h"
@@ -34,6 +35,7 @@ struct tenon_runtime {
   tenon_runtime_options options;
   tn_wiring wiring;
   tn_registry registry;
+  tn_thread_pool *thread_pool;
   tn_profiling *profiling;
   tn_saved_message why_no_gpu;
   int gpu_count;

@@ -2,5 +2,5 @@ load("//runtime:folder.bzl", "runtime_folder")
 
 runtime_folder(
     name = "schema",
-    deps = ["//runtime/base"],
+    deps = ["//runtime/tensor"],
 )

@@ -10,6 +10,8 @@ static tenon_status check_arguments(const char *kind, const tenon_argument *argu
   for (int i = 0; i < capacity && arguments[i].name; i++) {
     TENON_REQUIRE(!(arguments[i].flags & ~allowed_flags), "%s '%s' cannot have flags 0x%x", kind,
                   arguments[i].name, arguments[i].flags & ~allowed_flags);
+    TENON_REQUIRE(i == 0 || !(arguments[i - 1].flags & TENON_ARG_VARIADIC),
+                  "%s '%s' is variadic, and so must be the last", kind, arguments[i - 1].name);
     for (int j = 0; j < i; j++) {
       TENON_REQUIRE(strcmp(arguments[i].name, arguments[j].name) != 0, "two %ss are named '%s'",
                     kind, arguments[i].name);
@@ -21,9 +23,9 @@ static tenon_status check_arguments(const char *kind, const tenon_argument *argu
 static tenon_status check_definition(const tenon_op *op) {
   TENON_REQUIRE(op->shape, "it has no shape function");
   TENON_REQUIRE(op->cpu || op->cuda, "it has no kernel");
-  TENON_TRY(check_arguments("input", op->inputs, TENON_MAX_INPUTS, TENON_ARG_MUTABLE * 2 - 1));
+  TENON_TRY(check_arguments("input", op->inputs, TENON_MAX_INPUTS, TENON_ARG_VARIADIC * 2 - 1));
   TENON_TRY(check_arguments("output", op->outputs, TENON_MAX_OUTPUTS,
-                            TENON_ARG_ANY_STRIDES | TENON_ARG_ANY_DEVICE));
+                            TENON_ARG_ANY_STRIDES | TENON_ARG_ANY_DEVICE | TENON_ARG_VARIADIC));
   return tn_check_attribute_schema(op);
 }
 

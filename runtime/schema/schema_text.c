@@ -23,19 +23,37 @@ __attribute__((format(printf, 2, 3))) static void put(writer *w, const char *for
 
 static void put_arguments(writer *w, const tenon_argument *arguments, int capacity) {
   for (int i = 0; i < capacity && arguments[i].name; i++) {
-    put(w, "%s%s%s", i ? ", " : "", arguments[i].name,
+    put(w, "%s%s%s%s", i ? ", " : "", arguments[i].name,
+        arguments[i].flags & TENON_ARG_VARIADIC ? "..." : "",
         arguments[i].flags & TENON_ARG_OPTIONAL ? "?" : "");
   }
 }
 
-static void put_default(writer *w, const tenon_attribute *attribute, const void *field) {
-  const int64_t *integers = field;
+static void put_list(writer *w, const tenon_named_value *list) {
+  put(w, "[");
+  for (int64_t i = 0; i < list->as.ints.count; i++) {
+    if (list->type == TENON_ATTR_INTS) {
+      put(w, "%s%" PRId64, i ? ", " : "", list->as.ints.items[i]);
+    } else {
+      put(w, "%s%g", i ? ", " : "", list->as.floats.items[i]);
+    }
+  }
+  put(w, "]");
+}
+
+static void put_default(writer *w, const tenon_attribute *attribute, const void *options) {
+  const tenon_named_value value = tn_read_attribute(attribute, options);
+  const int64_t *integers = value.as.pair;
   switch (attribute->type) {
-    case TENON_ATTR_BOOL: put(w, "%s", *(const bool *)field ? "true" : "false"); break;
+    case TENON_ATTR_BOOL: put(w, "%s", value.as.flag ? "true" : "false"); break;
     case TENON_ATTR_INT: put(w, *integers == INT64_MIN ? "none" : "%" PRId64, *integers); break;
-    case TENON_ATTR_FLOAT: put(w, "%g", *(const double *)field); break;
+    case TENON_ATTR_FLOAT: put(w, "%g", value.as.real); break;
     case TENON_ATTR_PAIR: put(w, "%s", tenon_format_shape(2, integers).text); break;
-    case TENON_ATTR_CHOICE: put(w, "%s", attribute->choices[*(const int32_t *)field]); break;
+    case TENON_ATTR_CHOICE: put(w, "%s", attribute->choices[(int32_t)*integers]); break;
+    case TENON_ATTR_INTS:
+    case TENON_ATTR_FLOATS: put_list(w, &value); break;
+    case TENON_ATTR_STRING: put(w, "\"%s\"", value.as.string); break;
+    case TENON_ATTR_DTYPE: put(w, "%s", value.as.dtype ? tenon_dtype_name(value.as.dtype) : "none"); break;
   }
 }
 
@@ -48,8 +66,7 @@ size_t tenon_op_describe(const tenon_op *op, char *text, size_t size) {
   put_arguments(&w, op->inputs, TENON_MAX_INPUTS);
   for (int i = 0; i < TENON_MAX_ATTRIBUTES && op->attributes[i].name; i++) {
     put(&w, "%s%s=", i ? ", " : "; ", op->attributes[i].name);
-    put_default(&w, &op->attributes[i],
-                (const char *)op->default_options + op->attributes[i].offset);
+    put_default(&w, &op->attributes[i], op->default_options);
   }
   put(&w, ") -> ");
   put_arguments(&w, op->outputs, TENON_MAX_OUTPUTS);

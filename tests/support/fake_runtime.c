@@ -145,7 +145,8 @@ static tenon_status count_devices(int *count) {
 }
 
 static tenon_status describe(int device, tenon_device_info *info) {
-  snprintf(info->name, sizeof info->name, "Fake %s", device == 0 ? "H100" : "H20");
+  snprintf(info->name, sizeof info->name, "Fake GPU");
+  info->float64_ratio = device == 0 ? 2 : 64;
   info->compute_capability = 90;
   info->multiprocessors = 132;
   info->l2_cache_bytes = 50 << 20;

@@ -31,6 +31,7 @@ static tenon_status describe(int index, tenon_device_info *info) {
       {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
       {&l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
       {&info->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+      {&info->float64_ratio, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO},
   };
   for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
     TENON_TRY(TN_LIBCUDA(cuDeviceGetAttribute, wanted[i].value, wanted[i].attribute, device));

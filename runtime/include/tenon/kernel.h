@@ -16,14 +16,20 @@ struct tenon_call {
   const tenon_op *op;
   tenon_request *request;  // For calling other ops and allocating temporaries.
   const void *options;     // The op's options struct, complete.
-  const tenon_tensor *inputs[TENON_MAX_INPUTS];    // NULL where absent.
-  const tenon_tensor *outputs[TENON_MAX_OUTPUTS];  // For kernels. NULL where not declared.
+  // NULL where absent. The first TENON_MAX_INPUTS can be read, however few the op has.
+  const tenon_tensor *const *inputs;
+  const tenon_tensor *const *outputs;  // The same for kernels. NULL where not declared.
+  int input_count, output_count;       // The schema's, or with a variadic one the caller's.
   void *stream;                     // The cudaStream_t to launch on. Its device is current.
   const tenon_device_info *device;  // Only the fields that never change are filled in.
   void *plan;  // TENON_PLAN_SIZE bytes in which the shape function may leave notes for the kernel.
+  void *workspace;  // For kernels: what the shape function declared, or NULL.
+  void *state;      // What the op's prepare step left, or NULL. Other threads may be reading it.
 };
 
 // ---- For shape functions ----
+//
+// Under tenon_op_infer, an input's `data` may be NULL though it is not empty.
 
 typedef enum tenon_layout {
   TENON_LAYOUT_CONTIGUOUS = 0,
@@ -40,6 +46,10 @@ bool tenon_tensor_has_layout(const tenon_tensor *tensor, tenon_layout layout);
 TENON_MUST_USE tenon_status tenon_call_declare_output(tenon_call *call, int index,
                                                       tenon_dtype dtype, int rank,
                                                       const int64_t *shape);
+
+// Asks for call->workspace: scratch for `count` items of `size` bytes, which tenon_op_infer reports.
+TENON_MUST_USE tenon_status tenon_call_declare_workspace(tenon_call *call, int64_t count,
+                                                         size_t size);
 
 // Chooses the layout in which the kernel gets an argument, instead of contiguous.
 void tenon_call_set_input_layout(tenon_call *call, int index, tenon_layout layout);
@@ -79,6 +89,13 @@ void tenon_call_cancel_reservations(tenon_call *call);
 // least 64. It is cached, counts against the budget, and is given back when the call returns.
 TENON_MUST_USE tenon_status tenon_call_scratch(tenon_call *call, int64_t count, size_t size,
                                                void **out);
+
+// For CPU kernels. Calls `body` on ranges that together cover 0 to `count` once, on this thread and
+// the pool's, and returns when all are done. Ranges begin at multiples of `grain`, which should be
+// some tens of microseconds of work. `body` must not use the call or its request.
+typedef void (*tenon_range_function)(void *context, int64_t begin, int64_t end);
+void tenon_call_parallel_for(const tenon_call *call, int64_t count, int64_t grain,
+                             tenon_range_function body, void *context);
 
 // Sets `bytes` bytes on the call's device, in stream order.
 TENON_MUST_USE tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_t value,

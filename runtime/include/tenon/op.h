@@ -8,8 +8,10 @@
 extern "C" {
 #endif
 
+// The most that a schema can name. The last may be variadic, and stand for many tensors.
 #define TENON_MAX_INPUTS 12
 #define TENON_MAX_OUTPUTS 8
+#define TENON_MAX_VARIADIC 16384  // The most inputs, and the most outputs, of one call.
 #define TENON_MAX_ATTRIBUTES 16
 #define TENON_MAX_OPTIONS_SIZE 256
 
@@ -22,12 +24,23 @@ typedef enum tenon_argument_flag {
   TENON_ARG_ANY_DEVICE = 1 << 3,   // The kernel gets the tensor wherever it is.
   TENON_ARG_IN_PLACE = 1 << 4,     // The kernel allows this input to be exactly output 0.
   TENON_ARG_MUTABLE = 1 << 5,      // The kernel may write this input; see tenon_call_will_write.
+  TENON_ARG_VARIADIC = 1 << 6,     // The last input or output stands for one or more tensors.
 } tenon_argument_flag;
 
 typedef struct tenon_argument {
   const char *name;
   uint32_t flags;
 } tenon_argument;
+
+typedef struct tenon_int_list {
+  const int64_t *items;
+  int64_t count;
+} tenon_int_list;
+
+typedef struct tenon_float_list {
+  const double *items;
+  int64_t count;
+} tenon_float_list;
 
 // Each names the C type of the attribute's field in the op's options struct.
 typedef enum tenon_attribute_type {
@@ -36,6 +49,10 @@ typedef enum tenon_attribute_type {
   TENON_ATTR_FLOAT = 3,   // double
   TENON_ATTR_PAIR = 4,    // int64_t[2]
   TENON_ATTR_CHOICE = 5,  // An enum or int32_t that indexes `choices`.
+  TENON_ATTR_INTS = 6,    // tenon_int_list
+  TENON_ATTR_FLOATS = 7,  // tenon_float_list
+  TENON_ATTR_STRING = 8,  // const char *, which is not NULL.
+  TENON_ATTR_DTYPE = 9,   // tenon_dtype, or 0 for none.
 } tenon_attribute_type;
 
 typedef struct tenon_attribute {
@@ -69,6 +86,11 @@ typedef struct tenon_op {
   tenon_op_function cpu;    // Either kernel may be NULL.
   tenon_op_function cuda;
   void *user_data;
+  // Both are optional; see tenon_op_prepare. The first sees only the constant inputs, which it must
+  // validate, and may set call->state. The second frees a state that is not NULL, even if the first
+  // failed. It runs on any thread, and must not wait for a request.
+  tenon_op_function prepare;
+  void (*release)(void *state);
 } tenon_op;
 
 // Checks the definition and makes the op callable by name, while other threads serve.
@@ -96,7 +118,40 @@ TENON_MUST_USE tenon_status tenon_op_call(tenon_request *request, const tenon_op
                                           const void *options, tenon_tensor *const *outputs,
                                           int output_count);
 
-// An attribute given by name. An integer also serves as a float, a pair, or (0 or 1) a bool.
+// Runs only the shape function, to learn what the call would produce on the request's device.
+//
+// An input is a tensor, or a description: an unset tensor with a dtype, rank and shape, and either
+// strides or zeros for contiguous ones. Each of `outputs` is overwritten with a description, or
+// zeroed if the call does not produce it. A size may be TENON_DATA_DEPENDENT. `workspace_bytes` may
+// be NULL, and leaves out what a kernel decides to take as it runs, through tenon_call_scratch.
+TENON_MUST_USE tenon_status tenon_op_infer(tenon_request *request, const tenon_op *op,
+                                           const tenon_tensor *const *inputs, int input_count,
+                                           const void *options, tenon_tensor *outputs,
+                                           int output_count, size_t *workspace_bytes);
+
+// One use of an op on one device, with its options and constant inputs. Threads may share it.
+typedef struct tenon_prepared_op tenon_prepared_op;
+
+// Copies the options, keeps references to the inputs that are not NULL, and runs the op's prepare
+// step, which may pack them. Nothing may write those inputs afterwards.
+TENON_MUST_USE tenon_status tenon_op_prepare(tenon_request *request, const tenon_op *op,
+                                             const tenon_tensor *const *constants,
+                                             int constant_count, const void *options,
+                                             tenon_prepared_op **out);
+
+// tenon_op_call, with NULL in the place of each constant input.
+TENON_MUST_USE tenon_status tenon_prepared_op_call(tenon_request *request,
+                                                   const tenon_prepared_op *prepared,
+                                                   const tenon_tensor *const *inputs,
+                                                   int input_count, tenon_tensor *const *outputs,
+                                                   int output_count);
+
+// The op's release step follows once no queued work and no graph needs it. Does nothing for NULL.
+void tenon_prepared_op_destroy(tenon_prepared_op *prepared);
+
+// An attribute given by name. An integer also serves as a float, a pair, a list of one, or (0 or 1)
+// a bool. A pair and a list of two serve as each other, as do a choice and a string. Either of
+// those can name a dtype.
 typedef struct tenon_named_value {
   const char *name;
   tenon_attribute_type type;  // Says which member is set.
@@ -106,6 +161,10 @@ typedef struct tenon_named_value {
     double real;
     int64_t pair[2];
     const char *choice;
+    tenon_int_list ints;
+    tenon_float_list floats;
+    const char *string;
+    tenon_dtype dtype;
   } as;
 } tenon_named_value;
 
@@ -116,7 +175,8 @@ typedef union tenon_any_options {
   unsigned char bytes[TENON_MAX_OPTIONS_SIZE];
 } tenon_any_options;
 
-// Builds the options for tenon_op_call from the op's defaults and `values`.
+// Builds the options for tenon_op_call from the op's defaults and `values`. Lists and strings are
+// not copied, so `values` and what they point to must last as long as `out` is used.
 TENON_MUST_USE tenon_status tenon_op_parse_options(const tenon_op *op,
                                                    const tenon_named_value *values, int value_count,
                                                    tenon_any_options *out);

@@ -43,6 +43,13 @@ typedef struct tenon_runtime_options {
   // Declares that nothing in the process uses CUDA but Tenon and the ops that it runs. Only then
   // can CUPTI come and go safely, so without this TENON_PROFILE_CUPTI gives a kernel trace.
   bool sole_cuda_user;
+  // The most threads that work on one CPU op, the caller's included. By default, the cores that the
+  // process's affinity and cgroup allow. Tenon starts them on first need, unless the host lends its
+  // own: `submit_work` then must have some thread call work(argument) once, or return false. That
+  // call may come late, since nobody waits for it to start.
+  uint32_t cpu_threads;
+  bool (*submit_work)(void *context, void (*work)(void *argument), void *argument);
+  void *submit_context;
 } tenon_runtime_options;
 
 // Waits for queued work and frees everything. Open requests and graphs go on working, and the
@@ -63,6 +70,7 @@ typedef struct tenon_device_info {
   size_t free_memory;   // As the driver or the system reports it now.
   int64_t streams;      // Request and graph slots made; on a GPU each has a stream.
   int64_t blas_handles;
+  int32_t float64_ratio;  // How many times slower a GPU is in float64 than in float32.
 } tenon_device_info;
 
 TENON_MUST_USE tenon_status tenon_runtime_device_info(tenon_runtime *runtime, tenon_device device,

@@ -1,0 +1,178 @@
+#include "runtime/base/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "runtime/base/cgroup.h"
+#include "runtime/base/host_memory.h"
+
+// Several ranges for each thread even out their speeds.
+enum { MOST_THREADS = 1024, RANGES_PER_THREAD = 4 };
+
+// On the heap, because a helper of the host's may come after the caller has gone.
+typedef struct loop {
+  tenon_range_function body;
+  void *context;
+  int64_t count, range_length, ranges;
+  _Atomic int64_t next_range, finished_ranges;
+  atomic_int references;
+  sem_t all_finished;
+  int helpers_wanted;  // Under the pool's lock, as is the next.
+  struct loop *next;
+} loop;
+
+struct tn_thread_pool {
+  int size;
+  bool (*submit)(void *context, void (*work)(void *argument), void *argument);
+  void *submit_context;
+
+  pthread_mutex_t lock;  // Guards the rest.
+  pthread_cond_t has_work;
+  loop *loops;  // Those that want helpers.
+  bool is_closing;
+  int started;
+  pthread_t threads[];
+};
+
+static void take_ranges(loop *l) {
+  for (int64_t range; (range = atomic_fetch_add(&l->next_range, 1)) < l->ranges;) {
+    const int64_t begin = range * l->range_length;
+    l->body(l->context, begin, range + 1 == l->ranges ? l->count : begin + l->range_length);
+    if (atomic_fetch_add(&l->finished_ranges, 1) + 1 == l->ranges) sem_post(&l->all_finished);
+  }
+}
+
+static void release(loop *l) {
+  if (atomic_fetch_sub(&l->references, 1) != 1) return;
+  sem_destroy(&l->all_finished);
+  tn_free(l);
+}
+
+static void help(void *argument) {
+  take_ranges(argument);
+  release(argument);
+}
+
+static void *serve(void *argument) {
+  tn_thread_pool *pool = argument;
+  pthread_mutex_lock(&pool->lock);
+  while (!pool->is_closing) {
+    loop *l = pool->loops;
+    if (!l) {
+      pthread_cond_wait(&pool->has_work, &pool->lock);
+      continue;
+    }
+    atomic_fetch_add(&l->references, 1);
+    if (--l->helpers_wanted == 0) pool->loops = l->next;
+    pthread_mutex_unlock(&pool->lock);
+    help(l);
+    pthread_mutex_lock(&pool->lock);
+  }
+  pthread_mutex_unlock(&pool->lock);
+  return NULL;
+}
+
+// The host's signals are not for Tenon's threads.
+static bool start_thread(tn_thread_pool *pool) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const bool started = pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (started) pthread_setname_np(pool->threads[pool->started++], "tenon-cpu");
+  return started;
+}
+
+static void run_with_own_threads(tn_thread_pool *pool, loop *l, int helpers) {
+  pthread_mutex_lock(&pool->lock);
+  while (pool->started < helpers && start_thread(pool)) {
+  }
+  l->helpers_wanted = helpers;
+  l->next = pool->loops;
+  pool->loops = l;
+  pthread_mutex_unlock(&pool->lock);
+  for (int i = 0; i < helpers; i++) pthread_cond_signal(&pool->has_work);
+  take_ranges(l);
+
+  pthread_mutex_lock(&pool->lock);
+  loop **link = &pool->loops;
+  while (*link && *link != l) link = &(*link)->next;
+  if (*link) *link = l->next;
+  pthread_mutex_unlock(&pool->lock);
+}
+
+static void run_with_hosts_threads(const tn_thread_pool *pool, loop *l, int helpers) {
+  for (int i = 0; i < helpers; i++) {
+    atomic_fetch_add(&l->references, 1);
+    if (!pool->submit(pool->submit_context, help, l)) atomic_fetch_sub(&l->references, 1);
+  }
+  take_ranges(l);
+}
+
+static int64_t ceil_div(int64_t positive, int64_t divisor) { return (positive - 1) / divisor + 1; }
+
+void tn_parallel_for(tn_thread_pool *pool, int64_t count, int64_t grain, tenon_range_function body,
+                     void *context) {
+  if (count <= 0) return;
+  if (grain < 1) grain = 1;
+  loop *l = count > grain && pool->size > 1 ? tn_malloc(sizeof *l) : NULL;
+  if (!l) return body(context, 0, count);
+  const int64_t length =
+      grain * ceil_div(ceil_div(count, grain), (int64_t)pool->size * RANGES_PER_THREAD);
+  *l = (loop){.body = body,
+              .context = context,
+              .count = count,
+              .range_length = length,
+              .ranges = ceil_div(count, length),
+              .references = 1};
+  sem_init(&l->all_finished, 0, 0);
+  const int helpers = (l->ranges < pool->size ? (int)l->ranges : pool->size) - 1;
+  if (pool->submit) {
+    run_with_hosts_threads(pool, l, helpers);
+  } else {
+    run_with_own_threads(pool, l, helpers);
+  }
+  while (sem_wait(&l->all_finished) != 0) {  // A signal interrupts it.
+  }
+  release(l);
+}
+
+static size_t usable_cores(void) {
+  cpu_set_t allowed;
+  const size_t cores = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0
+                           ? (size_t)CPU_COUNT(&allowed)
+                           : MOST_THREADS;  // It fails only if there are more.
+  const size_t limit = tn_cgroup_cpu_limit("");
+  return limit < cores ? limit : cores;
+}
+
+tenon_status tn_thread_pool_create(const tenon_runtime_options *options, tn_thread_pool **out) {
+  TENON_REQUIRE(options->cpu_threads <= MOST_THREADS, "cpu_threads is %u, but must be at most %d",
+                options->cpu_threads, MOST_THREADS);
+  const size_t size = options->cpu_threads ? options->cpu_threads : usable_cores();
+  tn_thread_pool *pool = tn_calloc(1, sizeof *pool + size * sizeof(pthread_t));
+  if (!pool) return TENON_OUT_OF_MEMORY;
+  pool->size = (int)size;
+  pool->submit = options->submit_work;
+  pool->submit_context = options->submit_context;
+  pthread_mutex_init(&pool->lock, NULL);
+  pthread_cond_init(&pool->has_work, NULL);
+  *out = pool;
+  return TENON_OK;
+}
+
+void tn_thread_pool_destroy(tn_thread_pool *pool) {
+  if (!pool) return;
+  pthread_mutex_lock(&pool->lock);
+  pool->is_closing = true;
+  pthread_mutex_unlock(&pool->lock);
+  pthread_cond_broadcast(&pool->has_work);
+  for (int i = 0; i < pool->started; i++) pthread_join(pool->threads[i], NULL);
+  pthread_cond_destroy(&pool->has_work);
+  pthread_mutex_destroy(&pool->lock);
+  tn_free(pool);
+}
