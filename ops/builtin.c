@@ -1,5 +1,7 @@
 #include "ops/builtin.h"
 
+#include "tenon/op_families.h"
+
 #define BUILTIN_OPS(X)   \
   X(sgemm)               \
   X(ctc_loss)            \
@@ -10,15 +12,17 @@
   X(unfold)              \
   X(fold)                \
   X(copy)                \
-  X(relu)                \
   X(log_softmax)         \
   X(argmax)              \
   X(conv2d)              \
   X(max_pool2d)          \
-  X(avg_pool2d)
+  X(avg_pool2d)          \
+  TENON_UNARY_OPS(X)     \
+  TENON_BINARY_OPS(X)    \
+  TENON_REDUCTION_OPS(X)
 
-#define DECLARE(name) extern const tenon_op tn_##name##_op;
-#define LIST(name) &tn_##name##_op,
+#define DECLARE(name, ...) extern const tenon_op tn_##name##_op;
+#define LIST(name, ...) &tn_##name##_op,
 
 BUILTIN_OPS(DECLARE)
 

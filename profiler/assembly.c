@@ -79,7 +79,7 @@ static void widen(tenon_interval *outer, tenon_interval inner) {
   outer->duration = (inner_end > outer_end ? inner_end : outer_end) - outer->start;
 }
 
-// A chained kernel starts early only to wait, so its time counts from the end of the one before.
+// A dependent launch starts early only to wait, so its time counts from the end of the one before.
 static tenon_interval time_of(merger *m, const tn_gpu_work *work) {
   const tn_gpu_work *previous = m->previous;
   const bool waited = previous && previous->stream == work->stream && previous->end > work->start &&

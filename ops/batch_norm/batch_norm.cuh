@@ -3,24 +3,29 @@
 #define TENON_OPS_BATCH_NORM_BATCH_NORM_CUH_
 
 #include "ops/batch_norm/batch_norm.h"
-#include "ops/common/chain.cuh"
+#include "ops/common/dependent_launch.cuh"
 
-// Each needs a tensor that is not empty.
+// Each method needs a tensor that is not empty.
 
 // Sums, finishes and applies, with a block for each channel.
 bool tn_norm_stays_on_chip(const tenon_call *call, const tn_norm &norm);
 tenon_status tn_norm_by_channel(tenon_call *call, const tn_norm &norm);
-// The same with a block, or a cluster of them, for each strip of channels.
-enum class tn_fit { POOR, FAIR, GOOD };
-tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm);
-tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm);
+// The same with a block, or a cluster of them, for each tile of channels. The first gives how many
+// times a thread would fill its registers.
+int64_t tn_norm_tile_batches(const tenon_call *call, const tn_norm &norm);
+tenon_status tn_norm_by_tile(tenon_call *call, const tn_norm &norm);
 // The same with a block for each multiprocessor.
-bool tn_norm_can_reside(const tenon_call *call, const tn_norm &norm);
-tenon_status tn_norm_resident(tenon_call *call, const tn_norm &norm);
+bool tn_norm_can_persist(const tenon_call *call, const tn_norm &norm);
+tenon_status tn_norm_persistent(tenon_call *call, const tn_norm &norm);
 
-// A channel's coefficients, in the type that they are applied in.
+// The first pass of two leaves each channel's tn_norm_affine in scratch. The second is also the
+// whole of inference, for which `affines` is NULL.
+tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, void **affines);
+tenon_status tn_norm_apply(tenon_call *call, const tn_norm &norm, const void *affines);
+
+// A channel's scale and shift, in the type that they are applied in.
 template <typename S>
-struct alignas(16) tn_norm_line {
+struct alignas(16) tn_norm_affine {
   S center, x_scale, grad_scale, offset;
 };
 
@@ -60,9 +65,9 @@ __device__ void tn_norm_prefetch_parameters(const tn_norm &norm, int64_t channel
 
 // Several blocks may finish a channel, but exactly one thread of them all `records` its statistics.
 template <typename T, bool BACKWARD>
-__device__ tn_norm_line<tn_sum_t<T>> tn_norm_finish_line(const tn_norm &norm, int64_t channel,
-                                                         double pivot, const tn_norm_sums &sums,
-                                                         bool records = true) {
+__device__ tn_norm_affine<tn_sum_t<T>> tn_norm_finish_affine(const tn_norm &norm, int64_t channel,
+                                                             double pivot, const tn_norm_sums &sums,
+                                                             bool records = true) {
   using S = tn_sum_t<T>;
   tn_norm known = tn_norm_specialized<T, BACKWARD>(norm);
   if (!records)
@@ -74,11 +79,12 @@ __device__ tn_norm_line<tn_sum_t<T>> tn_norm_finish_line(const tn_norm &norm, in
 }
 
 template <bool BACKWARD, typename T>
-__device__ T tn_norm_evaluate(const tn_norm_line<tn_sum_t<T>> &line, bool training, T x, T grad_y) {
+__device__ T tn_norm_evaluate(const tn_norm_affine<tn_sum_t<T>> &affine, bool training, T x,
+                              T grad_y) {
   using S = tn_sum_t<T>;
-  const S of_x = (static_cast<S>(x) - line.center) * line.x_scale + line.offset;
+  const S of_x = (static_cast<S>(x) - affine.center) * affine.x_scale + affine.offset;
   if (!BACKWARD) return static_cast<T>(of_x);
-  return static_cast<T>(static_cast<S>(grad_y) * line.grad_scale + (training ? of_x : 0));
+  return static_cast<T>(static_cast<S>(grad_y) * affine.grad_scale + (training ? of_x : 0));
 }
 
 template <bool BACKWARD, typename T>
@@ -142,7 +148,7 @@ struct tn_packed {
 template <typename T, int WIDTH, bool BACKWARD>
 struct tn_norm_operands {
   using packed = tn_packed<T, WIDTH>;
-  using line = tn_norm_line<tn_sum_t<T>>;
+  using affine = tn_norm_affine<tn_sum_t<T>>;
   packed x, grad_y;
 
   __device__ void load(const tn_norm &norm, int64_t offset) {
@@ -157,20 +163,20 @@ struct tn_norm_operands {
     for (int i = 0; i < WIDTH; i++) tn_norm_accumulate<BACKWARD>(sums, pivot, x[i], grad_y[i]);
   }
 
-  __device__ void write(const tn_norm &norm, const line &of_all, int64_t offset) const {
+  __device__ void write(const tn_norm &norm, const affine &of_all, int64_t offset) const {
     write_with(norm, offset, [&](int) { return of_all; });
   }
 
-  __device__ void write(const tn_norm &norm, const line (&of_each)[WIDTH], int64_t offset) const {
+  __device__ void write(const tn_norm &norm, const affine (&of_each)[WIDTH], int64_t offset) const {
     write_with(norm, offset, [&](int i) { return of_each[i]; });
   }
 
   template <typename LineOf>
-  __device__ void write_with(const tn_norm &norm, int64_t offset, LineOf line_of) const {
+  __device__ void write_with(const tn_norm &norm, int64_t offset, LineOf affine_of) const {
     tn_vector<T, WIDTH> out;
 #pragma unroll
     for (int i = 0; i < WIDTH; i++)
-      out.at[i] = tn_norm_evaluate<BACKWARD>(line_of(i), norm.plan.training, x[i], grad_y[i]);
+      out.at[i] = tn_norm_evaluate<BACKWARD>(affine_of(i), norm.plan.training, x[i], grad_y[i]);
     T *to = static_cast<T *>(norm.out) + offset;
     if constexpr (sizeof out == sizeof(int4)) {
       // nvcc 13 splits a plain assignment into narrow stores in some kernels.

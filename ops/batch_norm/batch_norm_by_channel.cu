@@ -18,7 +18,7 @@ template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND, int HELD>
 __global__ void __launch_bounds__(MOST_THREADS)
     normalize_channels(const tn_norm norm, const tn_channel_walk walk) {
   constexpr bool IS_RAGGED = KIND == tn_slot_kind::INNER;
-  __shared__ tn_norm_line<tn_sum_t<T>> shared_line;
+  __shared__ tn_norm_affine<tn_sum_t<T>> shared_affine;
   const int channel = blockIdx.x, count = static_cast<int>(walk.vectors.count);
   const auto offset_of = [&](int slot) {
     return tn_locate<WIDTH, KIND>(norm.plan, walk.vectors, channel, slot);
@@ -59,11 +59,12 @@ __global__ void __launch_bounds__(MOST_THREADS)
   walk_unheld(add);
   walk_held(add);
   sums = tn_norm_block_sum<BACKWARD>(sums);
-  if (threadIdx.x == 0) shared_line = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums);
+  if (threadIdx.x == 0)
+    shared_affine = tn_norm_finish_affine<T, BACKWARD>(norm, channel, pivot, sums);
   __syncthreads();
 
-  const auto line = shared_line;
-  const auto write = [&](const auto &in, int offset) { in.write(norm, line, offset); };
+  const auto affine = shared_affine;
+  const auto write = [&](const auto &in, int offset) { in.write(norm, affine, offset); };
   walk_held(write);
   walk_unheld(write);
 }

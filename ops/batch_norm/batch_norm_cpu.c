@@ -1,33 +1,33 @@
-// Works on a strip of neighbouring columns at a time, with a sum and coefficients for each column
-// on the stack, so that every inner loop is elementwise and vectorises. A strip is either several
-// whole channels side by side, or one channel whose planes are walked a strip at a time.
+// Works on a tile of neighbouring columns at a time, with a sum and coefficients for each column
+// on the stack, so that every inner loop is elementwise and vectorises. A tile is either several
+// whole channels side by side, or one channel whose planes are walked a tile at a time.
 #include "ops/batch_norm/batch_norm.h"
 
-enum { STRIP = 128, SUMMED_ROWS = 64 };
+enum { TILE = 128, SUMMED_ROWS = 64 };
 
-typedef struct strip_sums {
-  double deviation[STRIP], product[STRIP], grad[STRIP];
-} strip_sums;
+typedef struct tile_sums {
+  double deviation[TILE], product[TILE], grad[TILE];
+} tile_sums;
 
-typedef struct strip {
+typedef struct tile {
   int64_t first_channel, channels;
-  int64_t columns_per_channel;  // In the strip.
+  int64_t columns_per_channel;  // In the tile.
   int64_t row_length;           // The elements of these channels in one row of the data.
-  double center[STRIP], x_scale[STRIP], grad_scale[STRIP], offset[STRIP];
-} strip;
+  double center[TILE], x_scale[TILE], grad_scale[TILE], offset[TILE];
+} tile;
 
-static int64_t row_start(const tn_norm *norm, const strip *s, int64_t row) {
+static int64_t row_start(const tn_norm *norm, const tile *s, int64_t row) {
   return (row * norm->plan.channels + s->first_channel) * norm->plan.inner;
 }
 
-static void spread(const strip *s, int64_t channel, double value, double *columns) {
+static void spread(const tile *s, int64_t channel, double value, double *columns) {
   for (int64_t i = 0; i < s->columns_per_channel; i++) {
     columns[channel * s->columns_per_channel + i] = value;
   }
 }
 
-TN_INLINE void add_run(tenon_dtype dtype, const tn_norm *norm, const strip *s, int64_t start,
-                       int64_t count, strip_sums *restrict sums) {
+TN_INLINE void add_run(tenon_dtype dtype, const tn_norm *norm, const tile *s, int64_t start,
+                       int64_t count, tile_sums *restrict sums) {
   const void *x = norm->x, *grad_y = norm->grad_y;
   if (!grad_y) {
     for (int64_t i = 0; i < count; i++) {
@@ -47,7 +47,7 @@ TN_INLINE void add_run(tenon_dtype dtype, const tn_norm *norm, const strip *s, i
 }
 
 // Moves the columns' sums into the channels'. Doing so now and then keeps rounding from piling up.
-static void drain(const strip *s, strip_sums *columns, tn_norm_sums *channels) {
+static void drain(const tile *s, tile_sums *columns, tn_norm_sums *channels) {
   for (int64_t channel = 0, i = 0; channel < s->channels; channel++) {
     tn_norm_sums sums = {0, 0, 0};
     for (const int64_t end = i + s->columns_per_channel; i < end; i++) {
@@ -62,16 +62,16 @@ static void drain(const strip *s, strip_sums *columns, tn_norm_sums *channels) {
   memset(columns, 0, sizeof *columns);
 }
 
-TN_INLINE void sum_strip(tenon_dtype dtype, const tn_norm *norm, strip *s, tn_norm_sums *totals) {
-  strip_sums sums = {0};
+TN_INLINE void sum_tile(tenon_dtype dtype, const tn_norm *norm, tile *s, tn_norm_sums *totals) {
+  tile_sums sums = {0};
   for (int64_t i = 0; i < s->channels; i++) {
     spread(s, i, tn_norm_pivot(norm, dtype, s->first_channel + i), s->center);
     totals[i] = (tn_norm_sums){0, 0, 0};
   }
   int runs = 0;
   for (int64_t row = 0; row < norm->plan.outer; row++) {
-    for (int64_t at = 0; at < s->row_length; at += STRIP) {
-      add_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(STRIP, s->row_length - at),
+    for (int64_t at = 0; at < s->row_length; at += TILE) {
+      add_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at),
               &sums);
       if (++runs == SUMMED_ROWS) drain(s, &sums, totals), runs = 0;
     }
@@ -87,7 +87,7 @@ static tn_norm_coefficients inference_coefficients(const tn_norm *norm, int64_t 
                                 .offset = tn_norm_parameter(norm, norm->bias, channel, 0)};
 }
 
-TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const strip *restrict s,
+TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *restrict s,
                          int64_t start, int64_t count) {
   const void *x = norm->x, *grad_y = norm->grad_y;
   void *out = norm->out;
@@ -107,10 +107,10 @@ TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const strip *re
   }
 }
 
-TN_INLINE void normalize_strip(tenon_dtype dtype, const tn_norm *norm, strip *s) {
+TN_INLINE void normalize_tile(tenon_dtype dtype, const tn_norm *norm, tile *s) {
   const bool needs_sums = norm->plan.training || norm->plan.backward;
-  tn_norm_sums totals[STRIP];
-  if (needs_sums) sum_strip(dtype, norm, s, totals);
+  tn_norm_sums totals[TILE];
+  if (needs_sums) sum_tile(dtype, norm, s, totals);
   for (int64_t i = 0; i < s->channels; i++) {
     const int64_t channel = s->first_channel + i;
     const tn_norm_coefficients found =
@@ -122,8 +122,8 @@ TN_INLINE void normalize_strip(tenon_dtype dtype, const tn_norm *norm, strip *s)
     spread(s, i, found.offset, s->offset);
   }
   for (int64_t row = 0; row < norm->plan.outer; row++) {
-    for (int64_t at = 0; at < s->row_length; at += STRIP) {
-      apply_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(STRIP, s->row_length - at));
+    for (int64_t at = 0; at < s->row_length; at += TILE) {
+      apply_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at));
     }
   }
 }
@@ -132,11 +132,11 @@ tenon_status tn_batch_norm_cpu(tenon_call *call) {
   if (tenon_tensor_count(call->outputs[0]) == 0) return tn_norm_of_nothing(call);
   const tn_norm norm = tn_norm_of_call(call);
   const tn_norm_plan *plan = &norm.plan;
-  strip s = {.columns_per_channel = tn_min(plan->inner, STRIP)};
+  tile s = {.columns_per_channel = tn_min(plan->inner, TILE)};
   for (; s.first_channel < plan->channels; s.first_channel += s.channels) {
-    s.channels = tn_min(STRIP / s.columns_per_channel, plan->channels - s.first_channel);
+    s.channels = tn_min(TILE / s.columns_per_channel, plan->channels - s.first_channel);
     s.row_length = s.channels * plan->inner;
-    TN_SPECIALIZE_FLOAT(plan->dtype, normalize_strip, &norm, &s);
+    TN_SPECIALIZE_FLOAT(plan->dtype, normalize_tile, &norm, &s);
   }
   return TENON_OK;
 }

@@ -2,7 +2,6 @@
 // kernel adds the parts in a fixed order, so nothing is zeroed and nothing is atomic. Wide planes
 // are walked a channel at a time; narrow ones, and channels-last, as the columns of a matrix. One
 // read of the data bounds the speed.
-#include "ops/batch_norm/batch_norm_lines.cuh"
 #include "ops/batch_norm/batch_norm_planes.cuh"
 
 namespace {
@@ -17,10 +16,10 @@ constexpr int64_t NARROWEST_PLANE = 32;
 constexpr int columns_per_thread(int vector_width) { return vector_width < 4 ? vector_width : 4; }
 
 struct partial_sums {
-  tn_norm_shelf shelf;
+  tn_norm_sums *sums;
   int64_t per_channel;
 
-  __device__ tn_norm_sums *of(int64_t channel) const { return shelf.of<tn_norm_sums>(channel); }
+  __device__ tn_norm_sums *of(int64_t channel) const { return sums + channel * per_channel; }
 };
 
 // The slots of one part.
@@ -31,7 +30,7 @@ struct stretches {
 template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND>
 __global__ void __launch_bounds__(THREADS)
     sum_planes(const tn_norm norm, const tn_channel_walk walk, stretches each, partial_sums out) {
-  tn_let_next_start();
+  tn_trigger_dependents();
   const int64_t channels = norm.plan.channels;
   for (int64_t item = blockIdx.x; item < channels * out.per_channel; item += gridDim.x) {
     const int64_t channel = item % channels, part = item / channels;
@@ -61,12 +60,12 @@ __global__ void __launch_bounds__(THREADS, 2)
                 ROWS = (BACKWARD ? 4 : 8) * (sizeof(T) * WIDTH < 16 ? 2 : 1);
   __shared__ tn_norm_sums of_warp[WARPS][TN_WARP * WIDTH];
   __shared__ double pivots[TN_WARP * WIDTH];
-  tn_let_next_start();
+  tn_trigger_dependents();
   const tn_norm_plan &plan = norm.plan;
-  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x, strip = blockDim.x * WIDTH;
-  const int64_t columns = plan.channels * plan.inner, left = int64_t{blockIdx.x} * strip;
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x, tile = blockDim.x * WIDTH;
+  const int64_t columns = plan.channels * plan.inner, left = int64_t{blockIdx.x} * tile;
   const int64_t column = left + threadIdx.x * WIDTH, step = int64_t{gridDim.y} * blockDim.y;
-  const bool has_column = thread < strip && left + thread < columns;
+  const bool has_column = thread < tile && left + thread < columns;
   const int64_t row = blockIdx.y * blockDim.y + threadIdx.y, stride = step * columns;
   int64_t offset = row * columns + column,
           rows = column < columns ? tn_ceil_div(plan.outer - row, step) : 0;
@@ -114,27 +113,16 @@ __global__ void __launch_bounds__(THREADS, 2)
   out.of(channel)[in_plane * gridDim.y + blockIdx.y] = total;
 }
 
-// The channel's lanes share out its columns.
-template <typename T, int WIDTH>
-__device__ void set_columns(const tn_norm &norm, int64_t row_length, int64_t channel, int lanes,
-                            const tn_norm_line<tn_sum_t<T>> &line) {
-  const auto inner = static_cast<int>(norm.plan.inner);
-  for (int own = threadIdx.x & (lanes - 1);; own += lanes) {
-    const int64_t column = (own / inner * norm.plan.channels + channel) * inner + own % inner;
-    if (column >= row_length) return;
-    tn_column_lines<T, WIDTH>(norm, row_length, column & -WIDTH).set(column & (WIDTH - 1), line);
-  }
-}
-
 // Each channel has 2^`lane_bits` lanes of a warp.
 template <typename T, bool BACKWARD>
 __global__ void __launch_bounds__(THREADS)
-    finish_channels(const tn_norm norm, partial_sums in, int lane_bits, const tn_norm_lines lines) {
+    finish_channels(const tn_norm norm, partial_sums in, int lane_bits,
+                    tn_norm_affine<tn_sum_t<T>> *affines) {
   const int lanes = 1 << lane_bits;
   const int64_t channel = tn_min(tn_thread_index() >> lane_bits, norm.plan.channels - 1);
   tn_norm_prefetch_parameters<T, BACKWARD>(norm, channel);
   const double pivot = tn_norm_pivot_of<T, BACKWARD>(norm, channel);
-  tn_await_previous();
+  tn_await_primary();
   tn_norm_sums sums = {};
   const tn_norm_sums *parts = in.of(channel);
   const auto count = static_cast<int>(in.per_channel);
@@ -147,50 +135,23 @@ __global__ void __launch_bounds__(THREADS)
     for (const tn_norm_sums &part : batch) sums += part;
   }
   sums = tn_norm_lane_sum<BACKWARD>(sums, 1, lanes);
-  if (tn_thread_index() >> lane_bits != channel) return;
-  const bool is_first = tn_thread_index() == channel * lanes;
-  auto line = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums, is_first);
-  if (lines.place != tn_line_place::COLUMNS) {
-    if (is_first) *lines.shelf.of<decltype(line)>(channel) = line;
-  } else if (lines.width > 1) {
-    set_columns<T, tn_vector_width<T>>(norm, lines.row_length, channel, lanes, line);
-  } else {
-    set_columns<T, 1>(norm, lines.row_length, channel, lanes, line);
-  }
+  if (tn_thread_index() != channel * lanes) return;
+  affines[channel] = tn_norm_finish_affine<T, BACKWARD>(norm, channel, pivot, sums);
 }
 
-// The parts are done with before the output is written, so they borrow it too, past the lines. A
-// lone sample has no such room, but a channel's line may as well take the place of its own parts.
-template <typename T>
-tenon_status place_parts(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines,
-                         int64_t per_channel, partial_sums *out) {
-  constexpr int64_t SIZE = sizeof(T), ALIGNMENT = 16;
-  const tn_norm_plan &plan = norm.plan;
-  const int64_t pitch = tn_ceil_div(per_channel * sizeof(tn_norm_sums), ALIGNMENT) * ALIGNMENT,
-                sample = plan.channels * plan.inner;
-  const int64_t of_lines = lines.place == tn_line_place::PLANES ? sample
-                           : lines.place == tn_line_place::COLUMNS
-                               ? tn_line_length<T> * lines.row_length
-                               : 0;
-  *out = {{static_cast<char *>(norm.out) + of_lines * SIZE, pitch}, per_channel};
-  if (lines.place == tn_line_place::PLANES && pitch + ALIGNMENT <= lines.shelf.pitch &&
-      plan.outer == 1) {
-    out->shelf = lines.shelf;
-    return TENON_OK;
-  }
-  const bool has_room =
-      plan.channels * pitch + ALIGNMENT <= (plan.outer * sample - of_lines) * SIZE;
-  if (has_room && !tn_norm_is_in_place(norm)) return TENON_OK;
-  return tn_scratch_array(call, plan.channels * pitch, &out->shelf.start);
+tenon_status allocate_parts(tenon_call *call, const tn_norm &norm, int64_t per_channel,
+                            partial_sums *out) {
+  out->per_channel = per_channel;
+  return tn_scratch_array(call, norm.plan.channels * per_channel, &out->sums);
 }
 
 template <typename T, int WIDTH, bool BACKWARD, tn_slot_kind KIND>
-tenon_status launch_planes(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines,
+tenon_status launch_planes(tenon_call *call, const tn_norm &norm,
                            tn_plane_access<WIDTH, BACKWARD, KIND>, partial_sums *out) {
   const tn_channel_walk walk = tn_make_channel_walk(norm.plan, WIDTH);
   const int64_t wanted = tn_ceil_div(call->device->multiprocessors * 16, norm.plan.channels);
   const int64_t stretch = tn_ceil_div(walk.vectors.count, wanted * THREADS * 4) * THREADS * 4;
-  TENON_TRY(place_parts<T>(call, norm, lines, tn_ceil_div(walk.vectors.count, stretch), out));
+  TENON_TRY(allocate_parts(call, norm, tn_ceil_div(walk.vectors.count, stretch), out));
   return tenon_launch(call, sum_planes<T, WIDTH, BACKWARD, KIND>,
                       {tenon_grid_size(norm.plan.channels * out->per_channel, 1), THREADS}, norm,
                       walk, stretches{stretch, tn_ceil_div(walk.edges.count, out->per_channel)},
@@ -198,50 +159,52 @@ tenon_status launch_planes(tenon_call *call, const tn_norm &norm, const tn_norm_
 }
 
 template <typename T, int WIDEST, bool BACKWARD>
-tenon_status launch_columns(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines,
-                            partial_sums *out) {
+tenon_status launch_columns(tenon_call *call, const tn_norm &norm, partial_sums *out) {
   constexpr int WIDTH = columns_per_thread(WIDEST);
   const int64_t vectors = norm.plan.channels * norm.plan.inner / WIDTH;
   unsigned across = 1;
   while (across < TN_WARP && across < vectors) across *= 2;
   const dim3 block(across, THREADS / across);
-  const unsigned strips = tenon_grid_size(vectors, across);
+  const unsigned tiles = tenon_grid_size(vectors, across);
   const auto splits =
-      static_cast<unsigned>(tn_min(tn_max(call->device->multiprocessors * 2 / strips, 1),
+      static_cast<unsigned>(tn_min(tn_max(call->device->multiprocessors * 2 / tiles, 1),
                                    tn_ceil_div(norm.plan.outer, block.y * LEAST_ROWS_PER_THREAD)));
-  TENON_TRY(place_parts<T>(call, norm, lines, norm.plan.inner * splits, out));
-  return tenon_launch(call, sum_columns<T, WIDTH, BACKWARD>, {dim3(strips, splits), block}, norm,
+  TENON_TRY(allocate_parts(call, norm, norm.plan.inner * splits, out));
+  return tenon_launch(call, sum_columns<T, WIDTH, BACKWARD>, {dim3(tiles, splits), block}, norm,
                       tn_make_divisor(norm.plan.inner), *out);
 }
 
 template <typename T>
-tenon_status sum_parts(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines,
-                       partial_sums *out) {
+tenon_status sum_parts(tenon_call *call, const tn_norm &norm, partial_sums *out) {
   const tn_norm_plan &plan = norm.plan;
   if (plan.inner >= NARROWEST_PLANE) {
     return tn_dispatch_planes<T>(plan, tn_plane_width<T>(norm, false), [&](auto access) {
-      return launch_planes<T>(call, norm, lines, access, out);
+      return launch_planes<T>(call, norm, access, out);
     });
   }
   const bool wide = tn_norm_is_aligned(norm) &&
                     plan.channels * plan.inner % columns_per_thread(tn_vector_width<T>) == 0;
-  return TN_DISPATCH_NORM(launch_columns, wide, call, norm, lines, out);
+  return TN_DISPATCH_NORM(launch_columns, wide, call, norm, out);
 }
 
 template <typename T>
-tenon_status sum(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines) {
+tenon_status sum(tenon_call *call, const tn_norm &norm, void **out) {
   const tn_norm_plan &plan = norm.plan;
   partial_sums parts;
-  TENON_TRY(sum_parts<T>(call, norm, lines, &parts));
+  tn_norm_affine<tn_sum_t<T>> *affines;
+  TENON_TRY(tn_scratch_array(call, plan.channels, &affines));
+  *out = affines;
+  TENON_TRY(sum_parts<T>(call, norm, &parts));
   int lane_bits = 0;
   while ((1 << lane_bits) < tn_min(parts.per_channel, TN_WARP)) lane_bits++;
-  return tn_launch_next(call, plan.backward ? finish_channels<T, true> : finish_channels<T, false>,
-                        {tenon_grid_size(plan.channels, THREADS >> lane_bits), THREADS}, norm,
-                        parts, lane_bits, lines);
+  return tn_launch_dependent(call,
+                             plan.backward ? finish_channels<T, true> : finish_channels<T, false>,
+                             {tenon_grid_size(plan.channels, THREADS >> lane_bits), THREADS}, norm,
+                             parts, lane_bits, affines);
 }
 
 }  // namespace
 
-tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, const tn_norm_lines &lines) {
-  return TN_DISPATCH_FLOAT(norm.plan.dtype, sum, call, norm, lines);
+tenon_status tn_norm_sum(tenon_call *call, const tn_norm &norm, void **affines) {
+  return TN_DISPATCH_FLOAT(norm.plan.dtype, sum, call, norm, affines);
 }

@@ -34,7 +34,7 @@ struct alignas(sizeof(T) * N) tn_vector {
 template <typename T>
 constexpr int tn_vector_width = 16 / sizeof(T);
 
-inline bool tn_is_vector_aligned(const void *address) {
+__host__ __device__ inline bool tn_is_vector_aligned(const void *address) {
   return reinterpret_cast<uintptr_t>(address) % 16 == 0;
 }
 

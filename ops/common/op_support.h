@@ -28,6 +28,12 @@
   TN_C_LINKAGE tenon_status tn_##op##_cpu(tenon_call *call); \
   TN_C_LINKAGE tenon_status tn_##op##_cuda(tenon_call *call)
 
+// For a row of tenon/op_families.h.
+#define TN_DECLARE_ROW_KERNELS(op, ...) TN_DECLARE_KERNELS(op);
+
+// The grain of tenon_call_parallel_for, in elements, for a CPU kernel that does little with each.
+enum { TN_ELEMENTS_FOR_A_THREAD = 1 << 16 };
+
 #define TN_FITS_IN_PLAN(type) static_assert(sizeof(type) <= TENON_PLAN_SIZE, "plan too large")
 
 #define TN_SHAPE_OF(tensor) tenon_format_shape((tensor)->rank, (tensor)->shape).text
@@ -38,6 +44,11 @@ TN_INLINE int64_t tn_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 static inline void *tn_data_or_null(const tenon_tensor *tensor) {
   return tensor ? tensor->data : NULL;
+}
+
+// The size of the dimension that is `from_end` before the last, which is 1 if there is none.
+static inline int64_t tn_size_from_end(const tenon_tensor *tensor, int from_end) {
+  return from_end < tensor->rank ? tensor->shape[tensor->rank - 1 - from_end] : 1;
 }
 
 // A tensor seen as [outer, length, inner] round one dimension.

@@ -1,7 +1,5 @@
 #include "ops/copy/copy.h"
 
-#include <stdlib.h>
-
 typedef struct copy_options {
   size_t struct_size;
   int32_t dtype;  // A tenon_dtype, or 0 for the input's.
@@ -30,35 +28,6 @@ const tenon_op tn_copy_op = {
     .cpu = tn_copy_cpu,
     .cuda = TN_CUDA_KERNEL(tn_copy_cuda),
 };
-
-tn_copy_loop tn_plan_copy(const tenon_tensor *from, const tenon_tensor *to) {
-  int order[TENON_MAX_RANK], count = 0;
-  for (int dim = to->rank - 1; dim >= 0; dim--) {
-    if (to->shape[dim] == 1) continue;
-    int place = count++;
-    for (; place > 0 && llabs(to->strides[order[place - 1]]) > llabs(to->strides[dim]); place--) {
-      order[place] = order[place - 1];
-    }
-    order[place] = dim;
-  }
-  const int64_t from_size = (int64_t)tenon_dtype_size(from->dtype);
-  const int64_t to_size = (int64_t)tenon_dtype_size(to->dtype);
-  tn_copy_loop loop = {1, {1}, {from_size}, {to_size}};
-  for (int i = 0; i < count; i++) {
-    const int64_t from_stride = from->strides[order[i]] * from_size;
-    const int64_t to_stride = to->strides[order[i]] * to_size;
-    int last = loop.rank - 1;
-    if (from_stride != loop.from_strides[last] * loop.shape[last] ||
-        to_stride != loop.to_strides[last] * loop.shape[last]) {
-      if (i > 0) last = loop.rank++;
-      loop.shape[last] = 1;
-      loop.from_strides[last] = from_stride;
-      loop.to_strides[last] = to_stride;
-    }
-    loop.shape[last] *= to->shape[order[i]];
-  }
-  return loop;
-}
 
 tenon_status tenon_cast(tenon_request *request, const tenon_tensor *x, tenon_dtype dtype,
                         tenon_tensor *out) {

@@ -3,18 +3,13 @@
 #define TENON_OPS_COPY_COPY_H_
 
 #include "ops/common/floats.h"
+#include "ops/common/loop.h"
 
 TN_DECLARE_KERNELS(copy);
 
-// The dimensions of a copy, fastest first by the target's strides, and merged where both ends
-// allow. Strides are in bytes.
-typedef struct tn_copy_loop {
-  int rank;
-  int64_t shape[TENON_MAX_RANK];
-  int64_t from_strides[TENON_MAX_RANK], to_strides[TENON_MAX_RANK];
-} tn_copy_loop;
+// The operands of its loop.
+enum { TN_TO, TN_FROM };
 
-TN_C_LINKAGE tn_copy_loop tn_plan_copy(const tenon_tensor *from, const tenon_tensor *to);
 TN_C_LINKAGE void tn_copy_on_host(const tenon_tensor *from, const tenon_tensor *to);
 
 TN_INLINE int64_t tn_load_integer(tenon_dtype dtype, const void *from) {

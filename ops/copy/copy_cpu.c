@@ -39,16 +39,16 @@ static void copy_run(tenon_dtype from_type, tenon_dtype to_type, run r) {
 
 void tn_copy_on_host(const tenon_tensor *from, const tenon_tensor *to) {
   if (tenon_tensor_count(to) == 0) return;
-  const tn_copy_loop loop = tn_plan_copy(from, to);
-  run r = {from->data, to->data, loop.shape[0], loop.from_strides[0], loop.to_strides[0]};
+  const tn_loop loop = tn_plan_loop(to, from, NULL);
+  run r = {from->data, to->data, loop.shape[0], loop.strides[TN_FROM][0], loop.strides[TN_TO][0]};
   int64_t index[TENON_MAX_RANK] = {0};
   for (int dim = 0; dim < loop.rank;) {
     copy_run(from->dtype, to->dtype, r);
     for (dim = 1; dim < loop.rank; dim++) {
       const int64_t step = index[dim] + 1 < loop.shape[dim] ? 1 : -index[dim];
       index[dim] += step;
-      r.from += step * loop.from_strides[dim];
-      r.to += step * loop.to_strides[dim];
+      r.from += step * loop.strides[TN_FROM][dim];
+      r.to += step * loop.strides[TN_TO][dim];
       if (step == 1) break;
     }
   }

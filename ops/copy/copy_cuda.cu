@@ -13,7 +13,7 @@ struct copy_job {
   char *to;
   tenon_dtype from_type, to_type;
   int64_t count;
-  tn_copy_loop loop;
+  tn_loop loop;
   tn_divisor sizes[TENON_MAX_RANK];
 };
 
@@ -27,8 +27,8 @@ __global__ void __launch_bounds__(THREADS) copy_elements(const copy_job job) {
 #pragma unroll 1
     for (int dim = 0; dim < job.loop.rank; dim++) {
       const int64_t index = tn_peel(rest, job.sizes[dim]);
-      from += index * job.loop.from_strides[dim];
-      to += index * job.loop.to_strides[dim];
+      from += index * job.loop.strides[TN_FROM][dim];
+      to += index * job.loop.strides[TN_TO][dim];
     }
     if constexpr (std::is_void_v<Bits>) {
       tn_convert(job.from_type, from, job.to_type, to);
@@ -46,17 +46,17 @@ tenon_status launch(const tenon_call *call, const copy_job &job) {
 
 // Makes each element 16 bytes of the fastest dimension, where everything lines up for that.
 bool widen_to_vectors(copy_job *job, int64_t size) {
-  tn_copy_loop *loop = &job->loop;
-  bool lined_up = loop->from_strides[0] == size && loop->to_strides[0] == size &&
+  tn_loop *loop = &job->loop;
+  bool lined_up = loop->strides[TN_FROM][0] == size && loop->strides[TN_TO][0] == size &&
                   loop->shape[0] * size % 16 == 0 && tn_is_vector_aligned(job->from) &&
                   tn_is_vector_aligned(job->to);
   for (int dim = 1; dim < loop->rank; dim++) {
-    lined_up &= loop->from_strides[dim] % 16 == 0 && loop->to_strides[dim] % 16 == 0;
+    lined_up &= loop->strides[TN_FROM][dim] % 16 == 0 && loop->strides[TN_TO][dim] % 16 == 0;
   }
   if (!lined_up) return false;
   loop->shape[0] /= 16 / size;
   job->count /= 16 / size;
-  loop->from_strides[0] = loop->to_strides[0] = 16;
+  loop->strides[TN_FROM][0] = loop->strides[TN_TO][0] = 16;
   return true;
 }
 
@@ -67,7 +67,7 @@ tenon_status copy_by_kernel(const tenon_call *call, const tenon_tensor *from,
                   from->dtype,
                   to->dtype,
                   tenon_tensor_count(to),
-                  tn_plan_copy(from, to),
+                  tn_plan_loop(to, from, nullptr),
                   {}};
   const auto size = static_cast<int64_t>(tenon_dtype_size(to->dtype));
   const bool as_vectors = from->dtype == to->dtype && widen_to_vectors(&job, size);

@@ -4,7 +4,8 @@ TN_FITS_IN_PLAN(tn_ctc_plan);
 
 // Under tenon_op_infer it may have no values.
 static bool is_on_host(const tenon_tensor *tensor) {
-  return tensor->device.type == TENON_DEVICE_CPU && (tensor->data || tenon_tensor_count(tensor) == 0);
+  return tensor->device.type == TENON_DEVICE_CPU &&
+         (tensor->data || tenon_tensor_count(tensor) == 0);
 }
 
 // Element (row, column) of a host tensor with any strides. A lower rank has only the last indices.

@@ -54,7 +54,8 @@ __device__ inline double tn_exp2(double power) { return exp2(power); }
 
 // Writes the likelihoods, the tables and, without a reduction, the loss.
 template <typename T>
-tenon_status tn_ctc_sweep(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch);
+tenon_status tn_ctc_recursion(tenon_call *call, const tn_ctc &ctc,
+                              const tn_ctc_scratch<T> &scratch);
 
 template <typename T>
 tenon_status tn_ctc_gradient(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch);

@@ -1,5 +1,5 @@
 // One sample at a time, in double. The loss needs two rows of states. For the gradient, the forward
-// sweep keeps its label states, and the backward sweep meets them frame by frame.
+// recursion keeps its label states, and the beta recursion meets them frame by frame.
 #include <math.h>
 
 #include "ops/ctc_loss/ctc_loss.h"
@@ -50,26 +50,26 @@ static wide from_logarithm(double logarithm) {
   return (wide){exp(rest), exponent};
 }
 
-typedef struct sweep {
+typedef struct recursion {
   const tn_ctc *ctc;
   tenon_dtype dtype;
   int64_t sample, frames, count, first_label;
-  // Each has an entry for each pair, in the direction of the sweep.
+  // Each has an entry for each pair, in the direction of the recursion.
   int64_t *labels;
   wide *blank, *label, *emitted;
   wide *arriving;  // The label states just before a frame's probabilities are multiplied in.
-  wide *table;     // The forward sweep's label states, for each frame. Only for the gradient.
+  wide *table;     // The alpha recursion's label states, for each frame. Only for the gradient.
   double *shares;  // For each class, how much of a frame it accounts for. Likewise.
-} sweep;
+} recursion;
 
-static double log_prob(const sweep *s, int64_t frame, int64_t class_index) {
+static double log_prob(const recursion *s, int64_t frame, int64_t class_index) {
   const tn_ctc *ctc = s->ctc;
   return tn_load_float(
       s->dtype, ctc->log_probs,
       frame * ctc->frame_stride + s->sample * ctc->sample_stride + class_index * ctc->class_stride);
 }
 
-static void start_sweep(const sweep *s, bool reversed) {
+static void start_recursion(const recursion *s, bool reversed) {
   for (int64_t i = 0; i < s->count; i++) {
     s->labels[i] =
         tn_integer_at(s->ctc->targets, s->first_label + (reversed ? s->count - 1 - i : i));
@@ -78,7 +78,7 @@ static void start_sweep(const sweep *s, bool reversed) {
   s->blank[0] = ONE;
 }
 
-static void step(const sweep *s, int64_t frame) {
+static void step(const recursion *s, int64_t frame) {
   const int64_t count = s->count;
   const int64_t *restrict labels = s->labels;
   wide *restrict blank = s->blank, *restrict label = s->label, *restrict arriving = s->arriving;
@@ -103,9 +103,9 @@ static void step(const sweep *s, int64_t frame) {
   }
 }
 
-static wide sweep_forward(const sweep *s) {
+static wide alpha_recursion(const recursion *s) {
   if (s->count > s->frames) return ZERO;
-  start_sweep(s, false);
+  start_recursion(s, false);
   for (int64_t frame = 0; frame < s->frames; frame++) {
     step(s, frame);
     if (s->table) memcpy(s->table + frame * s->count, s->label, (size_t)s->count * sizeof(wide));
@@ -113,11 +113,12 @@ static wide sweep_forward(const sweep *s) {
   return s->count > 0 ? add(s->blank[s->count], s->label[s->count - 1]) : s->blank[0];
 }
 
-static int64_t gradient_row(const sweep *s, int64_t frame) {
+static int64_t gradient_row(const recursion *s, int64_t frame) {
   return (frame * s->ctc->plan.samples + s->sample) * s->ctc->plan.classes;
 }
 
-static void fill_gradient(const sweep *s, int64_t first_frame, int64_t end_frame, double value) {
+static void fill_gradient(const recursion *s, int64_t first_frame, int64_t end_frame,
+                          double value) {
   for (int64_t frame = first_frame; frame < end_frame; frame++) {
     for (int64_t c = 0; c < s->ctc->plan.classes; c++) {
       tn_store_float(s->dtype, s->ctc->grad, gradient_row(s, frame) + c, value);
@@ -125,10 +126,10 @@ static void fill_gradient(const sweep *s, int64_t first_frame, int64_t end_frame
   }
 }
 
-static void sweep_backward(const sweep *s, wide likelihood) {
+static void beta_recursion(const recursion *s, wide likelihood) {
   const tn_ctc *ctc = s->ctc;
   const double scale = tn_ctc_gradient_scale(ctc, s->dtype, s->sample);
-  start_sweep(s, true);
+  start_recursion(s, true);
   memset(s->shares, 0, (size_t)ctc->plan.classes * sizeof *s->shares);
   for (int64_t frame = s->frames - 1; frame >= 0; frame--) {
     step(s, frame);
@@ -150,13 +151,13 @@ static void sweep_backward(const sweep *s, wide likelihood) {
   }
 }
 
-static double run_sample(const sweep *s) {
-  const wide likelihood = sweep_forward(s);
+static double run_sample(const recursion *s) {
+  const wide likelihood = alpha_recursion(s);
   const double loss = 0 - (log(likelihood.mantissa) + likelihood.exponent * M_LN2);
   const bool zeroed = loss == INFINITY && s->ctc->options.zero_infinity;
   if (s->ctc->grad) {
     if (isfinite(loss)) {
-      sweep_backward(s, likelihood);
+      beta_recursion(s, likelihood);
     } else {
       fill_gradient(s, 0, s->frames, zeroed ? 0 : NAN);
     }
@@ -165,7 +166,7 @@ static double run_sample(const sweep *s) {
   return zeroed ? 0 : loss;
 }
 
-static tenon_status allocate(tenon_call *call, sweep *s) {
+static tenon_status allocate(tenon_call *call, recursion *s) {
   const tn_ctc_plan *plan = &s->ctc->plan;
   const int64_t pairs = plan->longest_target + 1;
   void *rows, *table, *shares;
@@ -187,7 +188,7 @@ static tenon_status allocate(tenon_call *call, sweep *s) {
 tenon_status tn_ctc_loss_cpu(tenon_call *call) {
   const tn_ctc ctc = tn_ctc_of_call(call);
   const bool reduces = ctc.options.reduction != TENON_REDUCTION_NONE;
-  sweep s = {.ctc = &ctc, .dtype = call->outputs[0]->dtype};
+  recursion s = {.ctc = &ctc, .dtype = call->outputs[0]->dtype};
   if (ctc.plan.samples > 0) TENON_TRY(allocate(call, &s));
   double total = ctc.plan.samples == 0 && ctc.options.reduction == TENON_REDUCTION_MEAN ? NAN : 0;
   for (; s.sample < ctc.plan.samples; s.sample++) {

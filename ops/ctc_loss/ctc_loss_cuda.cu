@@ -77,7 +77,7 @@ tenon_status run(tenon_call *call) {
       TENON_TRY(allocate(call, labels, 2 * plan.frames, &scratch.forward));
       scratch.backward = scratch.forward + labels * plan.frames;
     }
-    TENON_TRY(tn_ctc_sweep(call, ctc, scratch));
+    TENON_TRY(tn_ctc_recursion(call, ctc, scratch));
   }
   if (ctc.grad) TENON_TRY(tn_ctc_gradient(call, ctc, scratch));
   return reduces ? tenon_launch(call, reduce_loss<T>, {1, THREADS}, ctc, scratch.likelihoods)

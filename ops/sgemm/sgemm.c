@@ -3,11 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-// The size of the dimension that is `from_end` before the last, which is 1 if there is none.
-static int64_t size_from_end(const tenon_tensor *tensor, int from_end) {
-  return from_end < tensor->rank ? tensor->shape[tensor->rank - 1 - from_end] : 1;
-}
-
 static tenon_status check_scale(const char *name, double value) {
   TENON_REQUIRE(!isfinite(value) || fabs(value) <= FLT_MAX, "%s is %g, which overflows float32",
                 name, value);
@@ -36,7 +31,7 @@ static tenon_status shape(tenon_call *call) {
   sizes[rank - 2] = tn_matrix_size(a, options->trans_a, 0);
   sizes[rank - 1] = tn_matrix_size(b, options->trans_b, 1);
   for (int i = 2; i < rank; i++) {
-    const int64_t in_a = size_from_end(a, i), in_b = size_from_end(b, i);
+    const int64_t in_a = tn_size_from_end(a, i), in_b = tn_size_from_end(b, i);
     TENON_REQUIRE(in_a == in_b || in_a == 1 || in_b == 1,
                   "the batch dimensions of a %s and b %s do not broadcast", TN_SHAPE_OF(a),
                   TN_SHAPE_OF(b));
@@ -44,7 +39,7 @@ static tenon_status shape(tenon_call *call) {
   }
   for (int i = 0; c && i < c->rank; i++) {
     TENON_REQUIRE(
-        i < rank && (size_from_end(c, i) == 1 || size_from_end(c, i) == sizes[rank - 1 - i]),
+        i < rank && (tn_size_from_end(c, i) == 1 || tn_size_from_end(c, i) == sizes[rank - 1 - i]),
         "c has shape %s, which does not broadcast to the result's %s", TN_SHAPE_OF(c),
         tenon_format_shape(rank, sizes).text);
   }

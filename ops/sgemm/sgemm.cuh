@@ -52,8 +52,13 @@ constexpr int TN_FEW_ROWS = 8;
 bool tn_suits_few_rows(const tenon_call *call, const tn_product &product);
 tenon_status tn_multiply_few_rows(tenon_call *call, const tn_product &product);
 
-bool tn_suits_halves(const tenon_call *call, const tn_product &product);
+// For both of these, the product's rows are contiguous.
+
+bool tn_can_split(const tenon_call *call, const tn_product &product);
 // Has queued nothing if it runs out of memory.
 tenon_status tn_split_and_multiply(tenon_call *call, const tn_product &product);
+
+bool tn_can_multiply_in_float64(const tenon_call *call, const tn_product &product);
+tenon_status tn_multiply_in_float64(tenon_call *call, const tn_product &product);
 
 #endif  // TENON_OPS_SGEMM_SGEMM_CUH_

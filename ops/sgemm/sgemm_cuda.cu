@@ -1,6 +1,6 @@
-// Chooses sgemm's method. A few rows have kernels of their own. Otherwise it takes the quickest, by
-// estimate, of float16 halves, float64 and cuBLAS, which also has every precision but fp32.
-#include "ops/sgemm/sgemm_estimates.cuh"
+// Chooses sgemm's method: the first that suits of the kernels for a few rows, split float16,
+// float64 tensor cores and cuBLAS, which also has every precision but fp32.
+#include "ops/sgemm/sgemm_split.cuh"
 
 namespace {
 
@@ -12,6 +12,32 @@ tn_lines rows_of(const tenon_gemm_operand &matrix, int64_t rows) {
 tn_lines columns_of(tenon_gemm_operand matrix, int64_t columns) {
   matrix.column_major = !matrix.column_major;
   return rows_of(matrix, columns);
+}
+
+// Splitting is a pass over both operands, so each element must serve about a tile's side of
+// results. The tiles must also occupy a quarter of the GPU, and be at most a third padding.
+bool suits_split_float16(const tenon_call *call, const tn_product &p) {
+  const auto lines = [&](const tn_lines &of) {
+    return 1.0 * of.count * (of.batch_stride ? p.batch : 1);
+  };
+  const double results = 1.0 * p.batch * p.a.count * p.b.count;
+  const double tiles =
+      1.0 * p.batch * tn_ceil_div(p.a.count, TN_TILE) * tn_ceil_div(p.b.count, TN_TILE);
+  return results >= 0.75 * TN_TILE * (lines(p.a) + lines(p.b)) &&
+         4 * tiles >= call->device->multiprocessors && tiles * TN_TILE * TN_TILE <= 1.5 * results &&
+         tn_can_split(call, p);
+}
+
+// Small tiles pay where cuBLAS's would leave the GPU idle. They do not once the arithmetic takes
+// far longer than a launch, or where many results each have too short a k to fill the pipeline.
+// Both come four times sooner without vector accesses.
+bool suits_float64(const tenon_call *call, const tn_product &p) {
+  constexpr double MOST_PRODUCTS = 1 << 23, MANY_RESULTS = 1 << 10;  // For each multiprocessor.
+  constexpr int SHORT_K = 32;
+  const int cost = p.a.has_vectors() && p.b.has_vectors() ? 1 : 4;
+  const double results = 1.0 * p.batch * p.a.count * p.b.count / call->device->multiprocessors;
+  return results * p.k * cost < MOST_PRODUCTS &&
+         (results <= MANY_RESULTS || p.k >= SHORT_K * cost) && tn_can_multiply_in_float64(call, p);
 }
 
 tenon_status multiply(tenon_call *call, const tenon_gemm *g) {
@@ -28,14 +54,12 @@ tenon_status multiply(tenon_call *call, const tenon_gemm *g) {
   const tn_product flat = g->m <= g->n ? product : product.transposed();
   if (tn_suits_few_rows(call, flat)) return tn_multiply_few_rows(call, flat);
   const tn_product row_major = g->c.column_major ? product.transposed() : product;
-  const tn_doubles_plan in_doubles = tn_quickest_doubles_plan(call, row_major);
-  const double in_cublas = tn_estimate_cublas(call, row_major);
-  if (tn_estimate_halves(call, row_major) < fmin(in_doubles.microseconds, in_cublas)) {
+  if (suits_split_float16(call, row_major)) {
     const tenon_status status = tn_split_and_multiply(call, row_major);
     return status == TENON_OUT_OF_MEMORY ? tenon_call_gemm(call, g) : status;
   }
-  return in_doubles.microseconds < in_cublas ? tn_multiply_doubles(call, row_major, in_doubles)
-                                             : tenon_call_gemm(call, g);
+  return suits_float64(call, row_major) ? tn_multiply_in_float64(call, row_major)
+                                        : tenon_call_gemm(call, g);
 }
 
 }  // namespace

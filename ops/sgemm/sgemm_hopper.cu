@@ -1,8 +1,8 @@
-// The three products of sgemm_halves.cuh, by Hopper's warpgroup instructions. A block stays on its
+// The three products of sgemm_split.cuh, by Hopper's warpgroup instructions. A block stays on its
 // multiprocessor and takes tile after tile. One thread keeps three steps of operands on their way
 // into shared memory, while two warpgroups each multiply half of the tile. The tensor cores, and
 // the shared memory that feeds them, bound the speed.
-#include "ops/sgemm/sgemm_halves.cuh"
+#include "ops/sgemm/sgemm_split.cuh"
 
 namespace {
 
@@ -58,7 +58,7 @@ __device__ void fetch(unsigned to, const tn_half_tile *from, unsigned barrier) {
       : "memory");
 }
 
-__device__ void produce(const tn_halves_job &job, pipeline ring) {
+__device__ void produce(const tn_split_job &job, pipeline ring) {
   for (unsigned tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
     const tn_tile_place place = job.place(tile);
     const tn_half_tile *a = job.a.tiles + job.a.band_of(place.batch, place.row_band) * job.steps;
@@ -112,7 +112,7 @@ __device__ void finish_products(results &d) {
   asm volatile("wgmma.wait_group.sync.aligned %64;" : ALL(d) : "n"(STILL_RUNNING) : "memory");
 }
 
-__device__ void multiply_tile(const tn_halves_job &job, pipeline &ring, results &sums) {
+__device__ void multiply_tile(const tn_split_job &job, pipeline &ring, results &sums) {
   constexpr unsigned LOW = offsetof(tn_half_tile, low);
   const unsigned own_half = __shfl_sync(TN_ALL_LANES, threadIdx.x / WARPGROUP, 0) * (LOW / 2);
   results highs = {}, lows = {};
@@ -146,7 +146,7 @@ __device__ float times_power_of_two(float value, int exponent) {
   return value * __int_as_float((half + 127) << 23) * __int_as_float((clamped - half + 127) << 23);
 }
 
-__device__ void store_tile(const tn_halves_job &job, unsigned tile, const results &sums) {
+__device__ void store_tile(const tn_split_job &job, unsigned tile, const results &sums) {
   const tn_product &p = job.product;
   const tn_tile_place place = job.place(tile);
   const tn_line_scale *of_rows =
@@ -191,7 +191,7 @@ __device__ void store_tile(const tn_halves_job &job, unsigned tile, const result
 
 #endif
 
-__global__ void __launch_bounds__(THREADS, 1) multiply([[maybe_unused]] const tn_halves_job job) {
+__global__ void __launch_bounds__(THREADS, 1) multiply([[maybe_unused]] const tn_split_job job) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ char memory[];
   __shared__ uint64_t filled[STAGES], emptied[STAGES];
@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(THREADS, 1) multiply([[maybe_unused]] const tn
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
   __syncthreads();
-  tn_await_previous();
+  tn_await_primary();
   pipeline ring = {(shared_address(memory) + SWIZZLE_BYTES - 1) / SWIZZLE_BYTES * SWIZZLE_BYTES,
                    shared_address(filled), shared_address(emptied)};
   // The warpgroup that fetches gives its registers to the two that hold three sets of results.
@@ -228,7 +228,7 @@ __global__ void __launch_bounds__(THREADS, 1) multiply([[maybe_unused]] const tn
 }  // namespace
 
 // A Hopper that runs the portable PTX gets an empty kernel, which has no barriers in shared memory.
-bool tn_can_multiply_halves(const tenon_call *call) {
+bool tn_has_warpgroup_mma(const tenon_call *call) {
   static std::atomic<bool> confirmed;
   if (call->device->compute_capability != 90) return false;
   cudaFuncAttributes kernel = {};
@@ -239,8 +239,8 @@ bool tn_can_multiply_halves(const tenon_call *call) {
   return confirmed;
 }
 
-tenon_status tn_multiply_halves(tenon_call *call, const tn_halves_job &job) {
+tenon_status tn_multiply_split(tenon_call *call, const tn_split_job &job) {
   TENON_TRY(tn_allow_shared_bytes<multiply>(call, SHARED_BYTES));
   const auto blocks = static_cast<unsigned>(tn_min(job.tiles, call->device->multiprocessors));
-  return tn_launch_next(call, multiply, {blocks, THREADS, SHARED_BYTES}, job);
+  return tn_launch_dependent(call, multiply, {blocks, THREADS, SHARED_BYTES}, job);
 }

@@ -1,7 +1,7 @@
 // Computes in plain float32 the results that the tensor cores were unsure of. Nearly always there
 // are none, and the launch bounds the time. A few in a tile get a warp each. With more, the block
 // multiplies the whole tile, bound by the float32 rate.
-#include "ops/sgemm/sgemm_halves.cuh"
+#include "ops/sgemm/sgemm_split.cuh"
 
 namespace {
 
@@ -99,10 +99,10 @@ __device__ void repair_tile(const tn_product &p, const tn_tile_place &place,
   }
 }
 
-__global__ void __launch_bounds__(THREADS, 2) repair(const tn_halves_job job) {
+__global__ void __launch_bounds__(THREADS, 2) repair(const tn_split_job job) {
   __shared__ int count;
   __shared__ uchar2 listed[MOST_TAKEN_SINGLY];
-  tn_await_previous();
+  tn_await_primary();
   const uint64_t *unsure = job.unsure + blockIdx.x * int64_t{THREADS};
   uint64_t own = unsure[threadIdx.x];
   if (threadIdx.x == 0) count = 0;
@@ -122,6 +122,6 @@ __global__ void __launch_bounds__(THREADS, 2) repair(const tn_halves_job job) {
 
 }  // namespace
 
-tenon_status tn_repair_unsure(tenon_call *call, const tn_halves_job &job) {
-  return tn_launch_next(call, repair, {job.tiles, THREADS}, job);
+tenon_status tn_repair_unsure(tenon_call *call, const tn_split_job &job) {
+  return tn_launch_dependent(call, repair, {job.tiles, THREADS}, job);
 }

@@ -1,6 +1,6 @@
-// Splits both operands in one launch, and plans the method of sgemm_halves.cuh. A block reads a few
+// Splits both operands in one launch, and plans the method of sgemm_split.cuh. A block reads a few
 // lines to find their scales, and then again from cache to write their tiles. Memory bounds it.
-#include "ops/sgemm/sgemm_halves.cuh"
+#include "ops/sgemm/sgemm_split.cuh"
 
 namespace {
 
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(THREADS)
     split(const operand a, const operand b, int64_t full_k, int steps) {
   constexpr int PER_LINE = THREADS / LINES;
   __shared__ unsigned largest[LINES], small_elements[LINES];
-  tn_let_next_start();
+  tn_trigger_dependents();
   const operand o = blockIdx.x < a.blocks ? a : b;
   const unsigned block = blockIdx.x < a.blocks ? blockIdx.x : blockIdx.x - a.blocks;
   const bool along_k = o.lines.k_stride == 1;
@@ -106,8 +106,8 @@ tn_split_operand shape_of(const tn_lines &lines, int64_t batch) {
 
 }  // namespace
 
-bool tn_suits_halves(const tenon_call *call, const tn_product &p) {
-  if (p.k < SHORTEST_K || p.k > INT32_MAX || !tn_can_multiply_halves(call)) return false;
+bool tn_can_split(const tenon_call *call, const tn_product &p) {
+  if (p.k < SHORTEST_K || p.k > INT32_MAX || !tn_has_warpgroup_mma(call)) return false;
   const tn_split_operand a = shape_of(p.a, p.batch), b = shape_of(p.b, p.batch);
   const int64_t tiles = p.batch * a.bands * b.bands,
                 lines = (a.batch * a.bands + b.batch * b.bands) * TN_TILE;
@@ -115,12 +115,12 @@ bool tn_suits_halves(const tenon_call *call, const tn_product &p) {
 }
 
 tenon_status tn_split_and_multiply(tenon_call *call, const tn_product &p) {
-  tn_halves_job job = {p,
-                       shape_of(p.a, p.batch),
-                       shape_of(p.b, p.batch),
-                       static_cast<int>(tn_ceil_div(p.k, TN_TILE_K)),
-                       0,
-                       nullptr};
+  tn_split_job job = {p,
+                      shape_of(p.a, p.batch),
+                      shape_of(p.b, p.batch),
+                      static_cast<int>(tn_ceil_div(p.k, TN_TILE_K)),
+                      0,
+                      nullptr};
   job.tiles = static_cast<unsigned>(p.batch * job.a.bands * job.b.bands);
   const int64_t bands_of_a = job.a.batch * job.a.bands,
                 bands = bands_of_a + job.b.batch * job.b.bands;
@@ -138,7 +138,7 @@ tenon_status tn_split_and_multiply(tenon_call *call, const tn_product &p) {
   const operand a = describe(p.a, job.a), b = describe(p.b, job.b);
   tenon_status status =
       tenon_launch(call, split, {a.blocks + b.blocks, THREADS}, a, b, p.k, job.steps);
-  if (status == TENON_OK) status = tn_multiply_halves(call, job);
+  if (status == TENON_OK) status = tn_multiply_split(call, job);
   if (status == TENON_OK) status = tn_repair_unsure(call, job);
   // cuBLAS must not start again on a result that is partly written.
   return status == TENON_OUT_OF_MEMORY ? TENON_DEVICE_ERROR : status;

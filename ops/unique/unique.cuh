@@ -1,11 +1,12 @@
 // What unique's CUDA methods share.
 //
 // The host may wait only once, for the result's length, so the GPU chooses the method itself. It
-// surveys the keys, and the kernels of the method that it does not choose return at once.
+// finds the keys' min and max, and the kernels of the method that it does not choose return at
+// once.
 #ifndef TENON_OPS_UNIQUE_UNIQUE_CUH_
 #define TENON_OPS_UNIQUE_UNIQUE_CUH_
 
-#include "ops/common/chain.cuh"
+#include "ops/common/dependent_launch.cuh"
 #include "ops/unique/unique.h"
 
 // The items, and the order that they have been given.
@@ -45,7 +46,7 @@ constexpr int TN_DIGIT_BITS = 8, TN_DIGITS = 1 << TN_DIGIT_BITS,
               TN_MOST_PASSES = 64 / TN_DIGIT_BITS;
 
 // What the host waits for.
-struct tn_survey {
+struct tn_key_summary {
   int64_t runs;
   tn_key_range range;
 };
@@ -92,8 +93,8 @@ struct tn_item_list {
 };
 
 struct tn_runs {
-  tn_survey found;      // Without a survey, only its number of runs.
-  tn_item_list firsts;  // For slices: the item that starts each run.
+  tn_key_summary found;  // Without a min and max pass, only its number of runs.
+  tn_item_list firsts;   // For slices: the item that starts each run.
 };
 
 // Ranking gives way to merging, and that to the radix sort, whose passes grow with a key's size.
@@ -105,27 +106,27 @@ inline bool tn_suits_merging(const tn_sequence &elements) {
 // Finds the range of the elements. Clears the bitmap, if that has room for them, and the counts,
 // unless NULL. A range that is too wide for the bitmap, and saves a sort no pass, is reported as
 // that of the whole type.
-tenon_status tn_survey_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
-                            tn_radix_counts *counts, tn_survey *out);
+tenon_status tn_min_max_of_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
+                                tn_radix_counts *counts, tn_key_summary *out);
 
 // As many as could have a bit each in a prefix of 64.
-__host__ __device__ inline int tn_surveyed_columns(const tn_sequence &slices) {
+__host__ __device__ inline int tn_measured_columns(const tn_sequence &slices) {
   return static_cast<int>(tn_min(slices.width, 64));
 }
 
 // Finds the range of each of those columns. A constant one has 0 bits.
-tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out);
+tenon_status tn_min_max_of_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out);
 
 // Each writes the elements in order to `sorted`, and unless `order` is NULL, where each came from.
 // Where `sorted` is the elements themselves, they are spoilt and only the order is of use. If the
 // sequence has an order, it must be `order`, and the last two take the elements to be in it. They
-// do nothing if `survey` chose a bitmap, and merging can do without one.
+// do nothing if `summary` chose a bitmap, and merging can do without one.
 tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
                              uint32_t *order);
 tenon_status tn_merge_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           const tn_survey *survey);
+                           const tn_key_summary *summary);
 tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           const tn_survey *survey, tn_radix_counts *counts);
+                           const tn_key_summary *summary, tn_radix_counts *counts);
 
 // Allocates `order`, and leaves the sequence in it.
 tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence, tn_temporary<uint32_t> *order);
@@ -133,14 +134,14 @@ tenon_status tn_sort_slices(tenon_call *call, tn_sequence *sequence, tn_temporar
 tenon_status tn_mark_slices(tenon_call *call, const tn_sequence &sequence, uint8_t *starts_run);
 
 // These come before and after the wait.
-tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_key_summary *summary,
                             tn_bitmap *bitmap);
-tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,
-                             tn_bitmap bitmap);
+tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence,
+                             const tn_key_summary *summary, tn_bitmap bitmap);
 
-// Reserves the outputs and writes a run to each place, unless `survey` is given and chose a bitmap.
-// Then it waits. Slices are copied afterwards, once the length is resolved.
-tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+// Reserves the outputs and writes a run to each place, unless `summary` is given and chose a
+// bitmap. Then it waits. Slices are copied afterwards, once the length is resolved.
+tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_key_summary *summary,
                            tn_runs *out);
 tenon_status tn_write_slices(tenon_call *call, const tn_sequence &sequence, const tn_runs &runs);
 
@@ -150,8 +151,8 @@ inline int64_t *tn_unique_output(const tenon_call *call, int index) {
 
 // Enough blocks to fill the GPU, for kernels that keep something in shared memory from tile to
 // tile.
-inline unsigned tn_resident_blocks(const tenon_call *call, int64_t items, int64_t per_tile,
-                                   int per_processor) {
+inline unsigned tn_persistent_blocks(const tenon_call *call, int64_t items, int64_t per_tile,
+                                     int per_processor) {
   return static_cast<unsigned>(
       tn_min(tn_ceil_div(items, per_tile), call->device->multiprocessors * per_processor));
 }

@@ -23,10 +23,10 @@ __device__ unsigned slot_of(unsigned bit) { return (bit + bit / SLOTS * 1237) % 
 // A bitmap that fits is built in shared memory. For a larger one, that holds the bits last set.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    set_bits(const tn_sequence s, const tn_survey *survey, tn_bitmap_word *words) {
+    set_bits(const tn_sequence s, const tn_key_summary *summary, tn_bitmap_word *words) {
   __shared__ unsigned slots[SLOTS];
-  tn_await_previous();
-  const tn_key_range range = survey->range;
+  tn_await_primary();
+  const tn_key_range range = summary->range;
   if (!range.bitmap_words) return;
   const bool fits = range.bitmap_words <= SLOTS;
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) slots[i] = fits ? 0 : VACANT;
@@ -69,11 +69,12 @@ struct stretch {
 
 using scan = cub::BlockScan<unsigned, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
 
-__global__ void __launch_bounds__(THREADS) count_bits(tn_survey *survey, const tn_bitmap bitmap) {
+__global__ void __launch_bounds__(THREADS)
+    count_bits(tn_key_summary *summary, const tn_bitmap bitmap) {
   __shared__ scan::TempStorage storage;
-  tn_await_previous();
-  if (!survey->range.bitmap_words) return;
-  const stretch own(survey->range.bitmap_words);
+  tn_await_primary();
+  if (!summary->range.bitmap_words) return;
+  const stretch own(summary->range.bitmap_words);
   unsigned bits = 0, total = 0;
 #pragma unroll 4
   for (unsigned i = own.first + threadIdx.x; i < own.end; i += THREADS)
@@ -81,17 +82,17 @@ __global__ void __launch_bounds__(THREADS) count_bits(tn_survey *survey, const t
   if (own.first < own.end) scan(storage).InclusiveSum(bits, bits, total);
   if (threadIdx.x > 0) return;
   bitmap.bits_in_tile[blockIdx.x] = total;
-  if (total) atomicAdd(reinterpret_cast<unsigned long long *>(&survey->runs), total);
+  if (total) atomicAdd(reinterpret_cast<unsigned long long *>(&summary->runs), total);
 }
 
 // Also ranks the words, and zeroes the counts.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    write_values(const tn_key_format format, const tn_survey *survey, const tn_bitmap bitmap,
+    write_values(const tn_key_format format, const tn_key_summary *summary, const tn_bitmap bitmap,
                  Bits *values, int64_t *counts) {
   __shared__ scan::TempStorage storage;
-  tn_let_next_start();
-  const tn_key_range range = survey->range;
+  tn_trigger_dependents();
+  const tn_key_range range = summary->range;
   const stretch own(range.bitmap_words);
   if (bitmap.bits_in_tile[blockIdx.x] == 0) return;
   unsigned share = 0, before;
@@ -128,11 +129,12 @@ __global__ void __launch_bounds__(THREADS)
 // The first rank to come for a slot is counted there, and any other in global memory.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
-    look_up(const tn_sequence s, const tn_survey *survey, const tn_bitmap_word *__restrict__ words,
-            int64_t *__restrict__ inverse, unsigned long long *__restrict__ counts) {
+    look_up(const tn_sequence s, const tn_key_summary *summary,
+            const tn_bitmap_word *__restrict__ words, int64_t *__restrict__ inverse,
+            unsigned long long *__restrict__ counts) {
   __shared__ unsigned owners[SLOTS], tallies[SLOTS];
-  tn_await_previous();
-  const tn_key_range range = survey->range;
+  tn_await_primary();
+  const tn_key_range range = summary->range;
   for (unsigned i = threadIdx.x; i < SLOTS; i += THREADS) owners[i] = VACANT, tallies[i] = 0;
   __syncthreads();
   tn_for_each_batch<Bits>(s.format, s.items, s.count, [&](const auto &batch) {
@@ -163,7 +165,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 tenon_launch_shape over_keys(const tenon_call *call, const tn_sequence &s) {
-  return {tn_resident_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR),
+  return {tn_persistent_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR),
           THREADS};
 }
 
@@ -174,32 +176,34 @@ tenon_launch_shape over_words(tn_bitmap bitmap) {
 }
 
 template <typename Bits>
-tenon_status fill(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_bitmap bitmap) {
-  TENON_TRY(tn_launch_next(call, set_bits<Bits>, over_keys(call, s), s, survey, bitmap.words));
-  return tn_launch_next(call, count_bits, over_words(bitmap), survey, bitmap);
+tenon_status fill(tenon_call *call, const tn_sequence &s, tn_key_summary *summary,
+                  tn_bitmap bitmap) {
+  TENON_TRY(
+      tn_launch_dependent(call, set_bits<Bits>, over_keys(call, s), s, summary, bitmap.words));
+  return tn_launch_dependent(call, count_bits, over_words(bitmap), summary, bitmap);
 }
 
 template <typename Bits>
-tenon_status write(tenon_call *call, const tn_sequence &s, const tn_survey *survey,
+tenon_status write(tenon_call *call, const tn_sequence &s, const tn_key_summary *summary,
                    tn_bitmap bitmap) {
   int64_t *inverse = tn_unique_output(call, TN_UNIQUE_INVERSE),
           *counts = tn_unique_output(call, TN_UNIQUE_COUNTS);
-  TENON_TRY(tenon_launch(call, write_values<Bits>, over_words(bitmap), s.format, survey, bitmap,
+  TENON_TRY(tenon_launch(call, write_values<Bits>, over_words(bitmap), s.format, summary, bitmap,
                          static_cast<Bits *>(call->outputs[TN_UNIQUE_VALUES]->data), counts));
   if (!inverse && !counts) return TENON_OK;
-  return tn_launch_next(call, look_up<Bits>, over_keys(call, s), s, survey, bitmap.words, inverse,
-                        reinterpret_cast<unsigned long long *>(counts));
+  return tn_launch_dependent(call, look_up<Bits>, over_keys(call, s), s, summary, bitmap.words,
+                             inverse, reinterpret_cast<unsigned long long *>(counts));
 }
 
 }  // namespace
 
-tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_key_summary *summary,
                             tn_bitmap *bitmap) {
   TENON_TRY(tn_scratch_array(call, over_words(*bitmap).grid.x, &bitmap->bits_in_tile));
-  return TN_DISPATCH_BITS(sequence.format.size, fill, call, sequence, survey, *bitmap);
+  return TN_DISPATCH_BITS(sequence.format.size, fill, call, sequence, summary, *bitmap);
 }
 
-tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence, const tn_survey *survey,
-                             tn_bitmap bitmap) {
-  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, bitmap);
+tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence,
+                             const tn_key_summary *summary, tn_bitmap bitmap) {
+  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, summary, bitmap);
 }

@@ -16,30 +16,30 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
   const int64_t bytes =
       may_sort ? s.count * size : (INT64_C(1) << 8 * size) / 32 * sizeof(tn_bitmap_word);
   tn_bitmap bitmap = {nullptr, tn_min(bytes / sizeof(tn_bitmap_word), MOST_BITMAP_WORDS), nullptr};
-  tn_survey *survey;
+  tn_key_summary *summary;
   std::optional<tn_temporary<char>> room_for_counts(std::in_place);
   tn_runs runs;
   TENON_TRY(tenon_call_scratch(call, bytes, 1, reinterpret_cast<void **>(&bitmap.words)));
-  TENON_TRY(tn_scratch_array(call, 1, &survey));
+  TENON_TRY(tn_scratch_array(call, 1, &summary));
   if (may_sort && !tn_suits_merging(s))
     TENON_TRY(room_for_counts->allocate(call, tn_radix_counts::bytes_for(size)));
   auto *counts = reinterpret_cast<tn_radix_counts *>(room_for_counts->data());
-  TENON_TRY(tn_survey_keys(call, s, bitmap, counts, survey));
-  TENON_TRY(tn_fill_bitmap(call, s, survey, &bitmap));
+  TENON_TRY(tn_min_max_of_keys(call, s, bitmap, counts, summary));
+  TENON_TRY(tn_fill_bitmap(call, s, summary, &bitmap));
   if (may_sort) {
     uint32_t *order = nullptr;
     if (with_order) TENON_TRY(tn_scratch_array(call, s.count, &order));
-    TENON_TRY(counts ? tn_radix_sort(call, &s, bitmap.words, order, survey, counts)
-                     : tn_merge_sort(call, &s, bitmap.words, order, survey));
+    TENON_TRY(counts ? tn_radix_sort(call, &s, bitmap.words, order, summary, counts)
+                     : tn_merge_sort(call, &s, bitmap.words, order, summary));
     room_for_counts.reset();
-    TENON_TRY(tn_write_runs(call, s, survey, &runs));
+    TENON_TRY(tn_write_runs(call, s, summary, &runs));
   } else {
-    TENON_TRY(tenon_call_read(call, survey, sizeof *survey, &runs.found));
+    TENON_TRY(tenon_call_read(call, summary, sizeof *summary, &runs.found));
   }
   const bool is_in_bitmap = runs.found.range.bitmap_words;
   if (is_in_bitmap) tenon_call_cancel_reservations(call);
   TENON_TRY(tenon_call_resolve_length(call, runs.found.runs));
-  return is_in_bitmap ? tn_write_bitmap(call, s, survey, bitmap) : TENON_OK;
+  return is_in_bitmap ? tn_write_bitmap(call, s, summary, bitmap) : TENON_OK;
 }
 
 // The order is given back on return, so that the output of slices can take its place.

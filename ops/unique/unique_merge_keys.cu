@@ -55,11 +55,11 @@ struct buffer {
 // It may write over what it reads.
 template <typename Bits>
 __global__ void __launch_bounds__(TILE)
-    sort_tiles(const tn_sequence s, const tn_survey *survey, buffer<Bits> to) {
+    sort_tiles(const tn_sequence s, const tn_key_summary *summary, buffer<Bits> to) {
   __shared__ alignas(16) Bits keys[2][TILE];
   __shared__ uint32_t items[2][TILE];
-  tn_await_previous();
-  if (survey && survey->range.bitmap_words) return;
+  tn_await_primary();
+  if (summary && summary->range.bitmap_words) return;
   const unsigned start = blockIdx.x * TILE, own = threadIdx.x, lane = own % TN_WARP;
   const bool exists = start + own < s.count;
   Bits key = exists ? tn_keys<Bits>(s.format).key(static_cast<const Bits *>(s.items)[start + own])
@@ -90,12 +90,12 @@ __global__ void __launch_bounds__(TILE)
 // The last pass turns the keys back into elements.
 template <typename Bits, int WAYS>
 __global__ void __launch_bounds__(THREADS)
-    merge(const tn_sequence s, const tn_survey *survey, unsigned length, buffer<Bits> from,
+    merge(const tn_sequence s, const tn_key_summary *summary, unsigned length, buffer<Bits> from,
           buffer<Bits> to) {
-  tn_await_previous();
+  tn_await_primary();
   const auto index = static_cast<unsigned>(tn_thread_index()),
              count = static_cast<unsigned>(s.count);
-  if (index >= count || (survey && survey->range.bitmap_words)) return;
+  if (index >= count || (summary && summary->range.bitmap_words)) return;
   const Bits key = from.keys[index];
   const uint32_t item = from.order ? from.order[index] : 0;
   const unsigned place = merged_place<WAYS>(from.keys, count, length, index, key);
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(THREADS)
 
 template <typename Bits>
 tenon_status sort(tenon_call *call, const tn_sequence &s, void *sorted, uint32_t *order,
-                  const tn_survey *survey) {
+                  const tn_key_summary *summary) {
   static_assert(TN_MOST_TO_RANK >= TILE, "There is always a last pass.");
   tn_temporary<Bits> spare_keys;
   tn_temporary<uint32_t> spare_order;
@@ -115,12 +115,12 @@ tenon_status sort(tenon_call *call, const tn_sequence &s, void *sorted, uint32_t
                other = {spare_keys.data(), spare_order.data()};
   // Start in the buffer from which the passes end in `sorted`.
   for (unsigned length = TILE; length < s.count; length *= MOST_WAYS) std::swap(written, other);
-  TENON_TRY(tn_launch_next(call, sort_tiles<Bits>, {tenon_grid_size(s.count, TILE), TILE}, s,
-                           survey, written));
+  TENON_TRY(tn_launch_dependent(call, sort_tiles<Bits>, {tenon_grid_size(s.count, TILE), TILE}, s,
+                                summary, written));
   for (unsigned length = TILE; length < s.count; length *= MOST_WAYS) {
-    TENON_TRY(tn_launch_next(call, s.count <= 2 * length ? merge<Bits, 2> : merge<Bits, MOST_WAYS>,
-                             {tenon_grid_size(s.count, THREADS), THREADS}, s, survey, length,
-                             written, other));
+    TENON_TRY(tn_launch_dependent(
+        call, s.count <= 2 * length ? merge<Bits, 2> : merge<Bits, MOST_WAYS>,
+        {tenon_grid_size(s.count, THREADS), THREADS}, s, summary, length, written, other));
     std::swap(written, other);
   }
   return TENON_OK;
@@ -129,12 +129,12 @@ tenon_status sort(tenon_call *call, const tn_sequence &s, void *sorted, uint32_t
 }  // namespace
 
 tenon_status tn_merge_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           const tn_survey *survey) {
+                           const tn_key_summary *summary) {
   const tn_sequence unsorted = *sequence;
   sequence->ordered = sorted;
   sequence->order = order;
   const size_t size = sequence->format.size;
   return (size == 8   ? sort<uint64_t>
           : size == 4 ? sort<uint32_t>
-                      : sort<uint16_t>)(call, unsorted, sorted, order, survey);
+                      : sort<uint16_t>)(call, unsorted, sorted, order, summary);
 }

@@ -63,7 +63,7 @@ struct passes {
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(TN_SLICE_THREADS, 4)
     merge(const tn_sequence s, tn_prefixes sorted, const passes p) {
-  tn_await_previous();
+  tn_await_primary();
   if (sorted.keys && !sorted.found->is_unsettled) return;
   const auto clamped = [&](int64_t place) { return static_cast<uint32_t>(tn_min(place, s.count)); };
   const int64_t span = TN_SLICE_THREADS / TEAM * p.places_for_a_team;
@@ -99,7 +99,8 @@ template <typename Bits>
 tenon_status merge_sort(tenon_call *call, tn_sequence *s, tn_prefixes sorted, uint32_t *home,
                         uint32_t *away) {
   const int places = places_for_a_team(*s), span = TN_SLICE_THREADS / tn_team_size(*s) * places;
-  const tenon_launch_shape shape = {tn_resident_blocks(call, s->count, span, 8), TN_SLICE_THREADS};
+  const tenon_launch_shape shape = {tn_persistent_blocks(call, s->count, span, 8),
+                                    TN_SLICE_THREADS};
   int64_t length = 1;
   const auto is_done = [&] { return length >= s->count && s->order == home; };
   while (!is_done()) {
@@ -109,8 +110,8 @@ tenon_status merge_sort(tenon_call *call, tn_sequence *s, tn_prefixes sorted, ui
       length *= 2;
       s->order = s->order == away ? home : away;
     } while (!is_done() && tn_min(2 * length, s->count) <= span);
-    TENON_TRY(tn_launch_next(call, TN_FOR_TEAM(merge, *s), shape, before, sorted,
-                             passes{first_length, length, places, home, away}));
+    TENON_TRY(tn_launch_dependent(call, TN_FOR_TEAM(merge, *s), shape, before, sorted,
+                                  passes{first_length, length, places, home, away}));
   }
   return TENON_OK;
 }

@@ -2,8 +2,8 @@
 // Onesweep (2022). CUB's cannot serve, because its host must know how many passes there are.
 //
 // All the passes are one launch. Blocks take tiles by ticket, so whatever a block waits for belongs
-// to a block that is already running. A tile ranks its keys, tells the later tiles how many it has
-// of each digit, and looks back over the earlier ones for its place. Each pass reads and writes
+// to a block that is already running. A tile ranks its keys, publishes how many it has
+// of each digit, and finds its place by decoupled look-back. Each pass reads and writes
 // every key, which bounds the speed.
 #include "ops/unique/unique.cuh"
 
@@ -19,26 +19,26 @@ constexpr int MOST_KEYS = sizeof(Bits) == 8   ? 16
                           : sizeof(Bits) == 4 ? 24
                                               : 28;
 constexpr int FEWEST_KEYS = 8;
-// Small tiles keep more multiprocessors busy, but their notices take more scratch. Only a sort that
-// keeps an order has that to spare, in the room that the outputs will take.
+// Small tiles keep more multiprocessors busy, but their statuses take more scratch. Only a sort
+// that keeps an order has that to spare, in the room that the outputs will take.
 constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 19;
 
 // What a tile says of one digit: a count, whether that includes all the earlier tiles, and the
 // parity of the pass, which tells it from what the pass before left.
 template <typename Word>
-struct notice {
+struct tile_status {
   static constexpr Word ODD_PASS = Word{1} << (8 * sizeof(Word) - 1), TOTAL = ODD_PASS / 2,
                         COUNT = TOTAL - 1;
 };
 
 struct sort_job {
   tn_sequence s;
-  const tn_survey *survey;
+  const tn_key_summary *summary;
   tn_radix_counts *counts;
   void *keys[2];  // The last pass writes the first of each pair.
   uint32_t *orders[2];
-  void *notices;  // [tile][digit]
-  int64_t tiles, notice_vectors;
+  void *statuses;  // [tile][digit]
+  int64_t tiles, status_vectors;
 };
 
 __device__ int passes_for(const tn_key_range &range) {
@@ -53,12 +53,12 @@ __device__ unsigned digit_of(Bits key, int shift) {
 template <typename Bits>
 __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job job) {
   __shared__ unsigned counts[sizeof(Bits)][TN_DIGITS];
-  tn_await_previous();
-  const tn_key_range range = job.survey->range;
+  tn_await_primary();
+  const tn_key_range range = job.summary->range;
   const int passes = passes_for(range);
   if (range.bitmap_words || passes == 0) return;
-  for (int64_t i = tn_thread_index(); i < job.notice_vectors; i += tn_thread_count())
-    static_cast<int4 *>(job.notices)[i] = {-1, -1, -1, -1};
+  for (int64_t i = tn_thread_index(); i < job.status_vectors; i += tn_thread_count())
+    static_cast<int4 *>(job.statuses)[i] = {-1, -1, -1, -1};
   // With an odd number of passes, the first writes over the order that it is to go on from.
   for (int64_t i = tn_thread_index(); job.s.order && passes % 2 && i < job.s.count;
        i += tn_thread_count())
@@ -161,7 +161,7 @@ __device__ void stage_order(const uint32_t *order, int known, int64_t first,
   for (int i = 0; i < KEYS; i++) staged[places[i]] = items[i];
 }
 
-// `own` is this tile's notice for the thread's digit. Returns the count of the earlier tiles.
+// `own` is this tile's status for the thread's digit. Returns the count of the earlier tiles.
 template <typename Word>
 __device__ Word look_back(const volatile Word *own, int64_t tile, Word parity) {
   Word earlier = 0;
@@ -169,12 +169,12 @@ __device__ Word look_back(const volatile Word *own, int64_t tile, Word parity) {
     Word seen[LOOK_BACK];
 #pragma unroll
     for (int i = 0; i < LOOK_BACK; i++)
-      seen[i] = i < tile ? own[-(i + 1) * TN_DIGITS] : parity | notice<Word>::TOTAL;
+      seen[i] = i < tile ? own[-(i + 1) * TN_DIGITS] : parity | tile_status<Word>::TOTAL;
 #pragma unroll
     for (int i = 0; i < LOOK_BACK; i++, tile--, own -= TN_DIGITS) {
-      if ((seen[i] & notice<Word>::ODD_PASS) != parity) break;
-      earlier += seen[i] & notice<Word>::COUNT;
-      if (seen[i] & notice<Word>::TOTAL) return earlier;
+      if ((seen[i] & tile_status<Word>::ODD_PASS) != parity) break;
+      earlier += seen[i] & tile_status<Word>::COUNT;
+      if (seen[i] & tile_status<Word>::TOTAL) return earlier;
     }
   }
 }
@@ -224,13 +224,13 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
 
   // Each of the first threads now sees to one digit.
   const bool has_digit = threadIdx.x < TN_DIGITS;
-  const Word parity = pass % 2 ? notice<Word>::ODD_PASS : 0;
-  volatile Word *own_notice = static_cast<Word *>(job.notices) + tile * TN_DIGITS + threadIdx.x;
+  const Word parity = pass % 2 ? tile_status<Word>::ODD_PASS : 0;
+  volatile Word *own_status = static_cast<Word *>(job.statuses) + tile * TN_DIGITS + threadIdx.x;
   unsigned count = 0;
   if (has_digit) {
 #pragma unroll
     for (int w = 0; w < WARPS; w++) count += counts[w][threadIdx.x];
-    *own_notice = parity | count;
+    *own_status = parity | count;
   }
   const unsigned before = sum_before(count);
   if (has_digit) turn_into_places(counts, before);
@@ -248,8 +248,9 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
                 staged_order);
   }
   if (has_digit) {
-    const Word earlier = look_back(own_notice, tile, parity);
-    *own_notice = parity | notice<Word>::TOTAL | ((earlier + count) & notice<Word>::COUNT);
+    const Word earlier = look_back(own_status, tile, parity);
+    *own_status =
+        parity | tile_status<Word>::TOTAL | ((earlier + count) & tile_status<Word>::COUNT);
     offsets[threadIdx.x] = digit_start + earlier - before;
   }
   __syncthreads();
@@ -267,9 +268,9 @@ __device__ void sort_tile(const sort_job &job, const tn_key_range &range, int pa
 template <typename Bits, typename Word, int KEYS>
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(const sort_job job) {
   __shared__ int64_t ticket;
-  tn_await_previous();
+  tn_await_primary();
   tn_radix_counts *counts = job.counts;
-  const tn_key_range range = job.survey->range;
+  const tn_key_range range = job.summary->range;
   if (range.bitmap_words) return;
   Word digit_start = 0;
   int pass = -1;
@@ -306,29 +307,30 @@ tenon_status launch(tenon_call *call, sort_job job) {
   TENON_TRY((tn_allow_shared_bytes<radix_sort<Bits, Word, KEYS>>(
       call, TILE * (sizeof(Bits) + sizeof(uint32_t)))));
   job.tiles = tn_ceil_div(count, TILE);
-  job.notice_vectors = job.tiles * TN_DIGITS * sizeof(Word) / sizeof(int4);
-  const int64_t notice_bytes = job.notice_vectors * sizeof(int4),
+  job.status_vectors = job.tiles * TN_DIGITS * sizeof(Word) / sizeof(int4);
+  const int64_t status_bytes = job.status_vectors * sizeof(int4),
                 order_bytes = job.orders[0] ? tn_ceil_div(count, 4) * 16 : 0;
   tn_temporary<char> spare;
-  TENON_TRY(spare.allocate(call, notice_bytes + order_bytes + count * sizeof(Bits)));
-  job.notices = spare.data();
-  job.orders[1] = order_bytes ? reinterpret_cast<uint32_t *>(spare.data() + notice_bytes) : nullptr;
-  job.keys[1] = spare.data() + notice_bytes + order_bytes;
-  TENON_TRY(tn_launch_next(
+  TENON_TRY(spare.allocate(call, status_bytes + order_bytes + count * sizeof(Bits)));
+  job.statuses = spare.data();
+  job.orders[1] = order_bytes ? reinterpret_cast<uint32_t *>(spare.data() + status_bytes) : nullptr;
+  job.keys[1] = spare.data() + status_bytes + order_bytes;
+  TENON_TRY(tn_launch_dependent(
       call, count_digits<Bits>,
-      {tn_resident_blocks(call, count, COUNTING_THREADS * TN_KEYS_IN_FLIGHT, 2), COUNTING_THREADS},
+      {tn_persistent_blocks(call, count, COUNTING_THREADS * TN_KEYS_IN_FLIGHT, 2),
+       COUNTING_THREADS},
       job));
-  return tn_launch_next(call, radix_sort<Bits, Word, KEYS>,
-                        {tn_resident_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR), THREADS,
-                         static_cast<size_t>(shared_bytes)},
-                        job);
+  return tn_launch_dependent(call, radix_sort<Bits, Word, KEYS>,
+                             {tn_persistent_blocks(call, job.tiles, 1, BLOCKS_PER_PROCESSOR),
+                              THREADS, static_cast<size_t>(shared_bytes)},
+                             job);
 }
 
 template <typename Bits>
 tenon_status dispatch(tenon_call *call, const sort_job &job) {
   if (job.orders[0] && job.s.count <= MOST_FOR_SMALL_TILES)
     return launch<Bits, uint32_t, FEWEST_KEYS>(call, job);
-  return job.s.count <= notice<uint32_t>::COUNT
+  return job.s.count <= tile_status<uint32_t>::COUNT
              ? launch<Bits, uint32_t, MOST_KEYS<Bits>>(call, job)
              : launch<Bits, uint64_t, MOST_KEYS<Bits>>(call, job);
 }
@@ -336,8 +338,8 @@ tenon_status dispatch(tenon_call *call, const sort_job &job) {
 }  // namespace
 
 tenon_status tn_radix_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
-                           const tn_survey *survey, tn_radix_counts *counts) {
-  sort_job job = {*sequence, survey, counts, {sorted}, {order}, nullptr, 0, 0};
+                           const tn_key_summary *summary, tn_radix_counts *counts) {
+  sort_job job = {*sequence, summary, counts, {sorted}, {order}, nullptr, 0, 0};
   sequence->ordered = sorted;
   sequence->order = order;
   const size_t size = sequence->format.size;

@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(THREADS)
     sort_by_rank(const tn_sequence s, Bits *sorted, uint32_t *order) {
   __shared__ alignas(16) Bits others[WARPS][TN_WARP];
   __shared__ unsigned ranks[TN_WARP];
-  tn_let_next_start();
+  tn_trigger_dependents();
   const tn_keys<Bits> format(s.format);
   const Bits *items = static_cast<const Bits *>(s.items);
   const int count = static_cast<int>(s.count), lane = threadIdx.x % TN_WARP,

@@ -1,5 +1,5 @@
-// From ordered items to outputs, in one pass. A tile finds where its runs start, tells the later
-// tiles how many there are, and looks back over the earlier ones for its place. The outputs are
+// From ordered items to outputs, in one pass. A tile finds where its runs start, publishes
+// how many there are, and finds its place by decoupled look-back. The outputs are
 // reserved at their longest, and cut down after the wait. One read and one write bound the speed.
 //
 // CUDA may start blocks in any order, so each takes the next tile from a counter. The tiles that it
@@ -19,21 +19,21 @@ constexpr int64_t MOST_FOR_SMALL_TILES = 1 << 20;
 
 // Each tile has a word in each. It is 0 until it is written.
 template <typename Word>
-struct notices {
+struct tile_statuses {
   unsigned *next_tile;
   Word *runs;         // Times 4, plus OWN or TOTAL.
   Word *last_starts;  // Plus 2, so that 1 means none. Only counts need them.
 };
 
-// Small tiles are many for their items, but the numbers in their notices are small too.
+// Small tiles are many for their items, but the numbers in their statuses are small too.
 template <int ROUNDS>
-using notice_word = std::conditional_t<ROUNDS == FEWEST_ROUNDS, uint32_t, uint64_t>;
+using status_word = std::conditional_t<ROUNDS == FEWEST_ROUNDS, uint32_t, uint64_t>;
 
 constexpr uint64_t OWN = 1, TOTAL = 2;
 
 struct runs_job {
   tn_sequence s;
-  const tn_survey *survey;
+  const tn_key_summary *summary;
   int64_t *total;
   void *values;
   int64_t *inverse, *counts;
@@ -121,7 +121,7 @@ __device__ unsigned find_starts(const tn_key_format &format, Bits (&items)[ROUND
 }
 
 __global__ void __launch_bounds__(THREADS) clear(uint32_t *words, int64_t count) {
-  tn_await_previous();
+  tn_await_primary();
   for (int64_t i = tn_thread_index(); i < count; i += tn_thread_count()) words[i] = 0;
 }
 
@@ -161,15 +161,15 @@ __device__ void write_indices(const runs_job &job, const placed_tile tile, unsig
 // start.
 template <typename Bits, bool MARKS, int ROUNDS>
 __global__ void __launch_bounds__(THREADS, 2)
-    write_runs(const runs_job job, const notices<notice_word<ROUNDS>> board) {
+    write_runs(const runs_job job, const tile_statuses<status_word<ROUNDS>> published) {
   __shared__ tally of_warp[WARPS];
   __shared__ int64_t earlier_start;
   __shared__ unsigned tile;
   constexpr int TILE = THREADS * ROUNDS;
-  tn_await_previous();
-  if (job.survey && job.survey->range.bitmap_words) return;
+  tn_await_primary();
+  if (job.summary && job.summary->range.bitmap_words) return;
   const tn_sequence &s = job.s;
-  if (threadIdx.x == 0) tile = gridDim.x > 1 ? atomicAdd(board.next_tile, 1) : 0;
+  if (threadIdx.x == 0) tile = gridDim.x > 1 ? atomicAdd(published.next_tile, 1) : 0;
   __syncthreads();
   const int64_t start = tile * int64_t{TILE};
   const Bits *items = static_cast<const Bits *>(s.ordered) + start;
@@ -200,18 +200,19 @@ __global__ void __launch_bounds__(THREADS, 2)
   const tally of_other = lane < (warp == 0 ? WARPS : warp) ? of_warp[lane] : tally{};
   tally so_far = {__reduce_add_sync(TN_ALL_LANES, of_other.runs),
                   __reduce_max_sync(TN_ALL_LANES, of_other.last_start)};
-  volatile notice_word<ROUNDS> *const runs = board.runs, *const last_starts = board.last_starts;
+  volatile status_word<ROUNDS> *const runs = published.runs, *const last_starts =
+                                                                 published.last_starts;
   const bool is_last = tile == gridDim.x - 1;
   if (threadIdx.x == 0) {
     runs[tile] = uint64_t{4} * so_far.runs + OWN;
     if (job.counts) last_starts[tile] = so_far.runs ? start + so_far.last_start + 2 : 1;
   }
-  const int64_t earlier_runs = runs_before(board.runs, tile);
+  const int64_t earlier_runs = runs_before(published.runs, tile);
   if (warp == 0) {
     if (lane == 0) runs[tile] = 4 * (earlier_runs + so_far.runs) + TOTAL;
     if (lane == 0 && is_last) *job.total = earlier_runs + so_far.runs;
     const int64_t last_start =
-        job.counts && (so_far.runs || is_last) ? last_start_before(board.last_starts, tile) : 0;
+        job.counts && (so_far.runs || is_last) ? last_start_before(published.last_starts, tile) : 0;
     if (lane == 0) earlier_start = last_start;
     so_far = {};
   }
@@ -256,31 +257,32 @@ __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// The total, the counter and the notices share one allocation.
+// The total, the counter and the statuses share one allocation.
 template <typename Bits, bool MARKS, int ROUNDS>
-tenon_status launch_tiles(tenon_call *call, runs_job *job, tn_survey *survey) {
-  using word = notice_word<ROUNDS>;
+tenon_status launch_tiles(tenon_call *call, runs_job *job, tn_key_summary *summary) {
+  using word = status_word<ROUNDS>;
   const int64_t tiles = tn_ceil_div(job->s.count, THREADS * ROUNDS),
                 bytes = (job->counts ? 2 : 1) * tiles * sizeof(word);
   int64_t *memory;
   TENON_TRY(tn_scratch_array(call, 2 + tn_ceil_div(bytes, sizeof *memory), &memory));
-  job->total = survey ? &survey->runs : memory;
+  job->total = summary ? &summary->runs : memory;
   auto *next_tile = reinterpret_cast<unsigned *>(memory + 1);
   word *words = reinterpret_cast<word *>(memory + 2);
   if (tiles > 1) {
-    TENON_TRY(tn_launch_next(call, clear, {tenon_grid_size(tiles, THREADS), THREADS}, next_tile,
-                             2 + bytes / int64_t{sizeof(uint32_t)}));
+    TENON_TRY(tn_launch_dependent(call, clear, {tenon_grid_size(tiles, THREADS), THREADS},
+                                  next_tile, 2 + bytes / int64_t{sizeof(uint32_t)}));
   }
-  return tn_launch_next(call, write_runs<Bits, MARKS, ROUNDS>, {tenon_grid_size(tiles, 1), THREADS},
-                        *job, notices<word>{next_tile, words, words + tiles});
+  return tn_launch_dependent(call, write_runs<Bits, MARKS, ROUNDS>,
+                             {tenon_grid_size(tiles, 1), THREADS}, *job,
+                             tile_statuses<word>{next_tile, words, words + tiles});
 }
 
 template <typename Bits, bool MARKS>
-tenon_status launch_runs(tenon_call *call, runs_job *job, tn_survey *survey) {
-  // Slices with counts have the least scratch to spare for notices.
+tenon_status launch_runs(tenon_call *call, runs_job *job, tn_key_summary *summary) {
+  // Slices with counts have the least scratch to spare for statuses.
   return job->s.count <= MOST_FOR_SMALL_TILES / (MARKS && job->counts ? 2 : 1)
-             ? launch_tiles<Bits, MARKS, FEWEST_ROUNDS>(call, job, survey)
-             : launch_tiles<Bits, MARKS, MOST_ROUNDS<Bits>>(call, job, survey);
+             ? launch_tiles<Bits, MARKS, FEWEST_ROUNDS>(call, job, summary)
+             : launch_tiles<Bits, MARKS, MOST_ROUNDS<Bits>>(call, job, summary);
 }
 
 tenon_status launch_runs_of_slices(tenon_call *call, runs_job *job) {
@@ -305,14 +307,15 @@ tenon_status reserve(tenon_call *call, runs_job *job) {
 }
 
 template <typename Bits>
-tenon_status write(tenon_call *call, const tn_sequence &s, tn_survey *survey, tn_runs *out) {
-  runs_job job = {s, survey, nullptr, nullptr, nullptr, nullptr, {}};
+tenon_status write(tenon_call *call, const tn_sequence &s, tn_key_summary *summary, tn_runs *out) {
+  runs_job job = {s, summary, nullptr, nullptr, nullptr, nullptr, {}};
   TENON_TRY(reserve(call, &job));
   TENON_TRY((s.are_slices ? launch_runs_of_slices(call, &job)
-                          : launch_runs<Bits, false>(call, &job, survey)));
+                          : launch_runs<Bits, false>(call, &job, summary)));
   out->firsts = job.firsts;
-  static_assert(offsetof(tn_survey, runs) == 0);
-  return tenon_call_read(call, job.total, survey ? sizeof *survey : sizeof *job.total, &out->found);
+  static_assert(offsetof(tn_key_summary, runs) == 0);
+  return tenon_call_read(call, job.total, summary ? sizeof *summary : sizeof *job.total,
+                         &out->found);
 }
 
 template <typename Bits>
@@ -327,9 +330,9 @@ tenon_status launch_slices(tenon_call *call, const tn_sequence &s, const tn_runs
 
 }  // namespace
 
-tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_survey *survey,
+tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_key_summary *summary,
                            tn_runs *out) {
-  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, survey, out);
+  return TN_DISPATCH_BITS(sequence.format.size, write, call, sequence, summary, out);
 }
 
 tenon_status tn_write_slices(tenon_call *call, const tn_sequence &sequence, const tn_runs &runs) {

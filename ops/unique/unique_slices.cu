@@ -23,16 +23,16 @@ __device__ prefix prefix_of(const tn_sequence &s, const tn_key_range *ranges, in
                             int wanted) {
   const tn_keys<Bits> format(s.format);
   const Bits *columns = static_cast<const Bits *>(s.items) + item * s.width;
-  const int surveyed = tn_surveyed_columns(s);
+  const int measured = tn_measured_columns(s);
   uint64_t bits = 0;
   int room = wanted;
-  for (int column = 0; column < surveyed && room >= 0; room -= ranges[column++].bits) {
+  for (int column = 0; column < measured && room >= 0; room -= ranges[column++].bits) {
     const tn_key_range range = ranges[column];
     if (range.bits == 0 || room == 0) continue;
     const uint64_t value = (format.key(columns[column]) - range.low) >> range.shift;
     bits |= room >= range.bits ? value << (room - range.bits) : value >> (range.bits - room);
   }
-  return {bits, surveyed == s.width && room >= 0};
+  return {bits, measured == s.width && room >= 0};
 }
 
 // What a key holds of its prefix. Neighbours whose digests differ have different prefixes.
@@ -42,7 +42,7 @@ enum class part { HIGH, LOW, DIGEST };
 template <typename Bits>
 __global__ void __launch_bounds__(TN_SLICE_THREADS)
     pack(const tn_sequence s, const tn_key_range *ranges, part wanted, tn_prefixes out) {
-  tn_await_previous();
+  tn_await_primary();
   for (int64_t position = tn_thread_index(); position < s.count; position += tn_thread_count()) {
     const auto [bits, is_whole] =
         prefix_of<Bits>(s, ranges, s.item_at(position), wanted == part::HIGH ? 32 : 64);
@@ -55,7 +55,7 @@ struct quarter {
   int end;  // Within the prefix, in bits from its most significant.
   uint16_t *keys;
   uint32_t *order;
-  tn_survey *survey;
+  tn_key_summary *summary;
   tn_radix_counts *counts;
 };
 
@@ -63,13 +63,13 @@ struct quarter {
 template <typename Bits>
 __global__ void __launch_bounds__(TN_SLICE_THREADS)
     pack_quarter(const tn_sequence s, const tn_key_range *ranges, const quarter q) {
-  tn_await_previous();
+  tn_await_primary();
   int unused = q.end;
-  for (int column = 0; column < tn_surveyed_columns(s) && unused > 0; column++)
+  for (int column = 0; column < tn_measured_columns(s) && unused > 0; column++)
     unused -= ranges[column].bits;
   const auto shift = static_cast<int16_t>(min(max(unused, 0), QUARTER_BITS));
   if (tn_thread_index() == 0)
-    *q.survey = {0, {0, shift, static_cast<int16_t>(QUARTER_BITS - shift), 0}};
+    *q.summary = {0, {0, shift, static_cast<int16_t>(QUARTER_BITS - shift), 0}};
   if (blockIdx.x == 0) q.counts->clear(sizeof *q.keys);
   for (int64_t position = tn_thread_index(); position < s.count; position += tn_thread_count()) {
     if (!s.order) q.order[position] = static_cast<uint32_t>(position);
@@ -101,7 +101,7 @@ __device__ tie find_tie(const uint32_t *keys, int64_t count, int64_t position, i
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(TN_SLICE_THREADS)
     settle_ties(const tn_sequence s, tn_prefixes sorted, int longest, uint32_t *settled) {
-  tn_await_previous();
+  tn_await_primary();
   const bool ties_are_equal = sorted.found->is_whole;
   bool is_unsettled = false;
   const int in_warp = threadIdx.x % TN_WARP / TEAM;
@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(TN_SLICE_THREADS)
 
 template <typename Bits, int TEAM>
 __global__ void __launch_bounds__(TN_SLICE_THREADS) mark(const tn_sequence s, uint8_t *starts_run) {
-  tn_await_previous();
+  tn_await_primary();
   for (int64_t position = tn_thread_index() / TEAM; position < s.count;
        position += tn_thread_count() / TEAM) {
     const bool starts = position == 0 || tn_compare_slices<Bits, TEAM, true>(
@@ -140,25 +140,25 @@ __global__ void __launch_bounds__(TN_SLICE_THREADS) mark(const tn_sequence s, ui
 }
 
 tenon_launch_shape shape_for(const tenon_call *call, const tn_sequence &s) {
-  return {tn_resident_blocks(call, s.count, TN_SLICE_THREADS / tn_team_size(s), 16),
+  return {tn_persistent_blocks(call, s.count, TN_SLICE_THREADS / tn_team_size(s), 16),
           TN_SLICE_THREADS};
 }
 
-// Halves, with the radix sort's notices, would take more than 16 bytes of scratch for each slice.
+// Sorting 32 bits at a time would take more than 16 bytes of scratch for each slice.
 template <typename Bits>
 tenon_status sort_by_quarters(tenon_call *call, tn_sequence *s, const tn_key_range *ranges,
                               uint16_t *room, uint32_t *order) {
-  tn_temporary<tn_survey> survey;
+  tn_temporary<tn_key_summary> summary;
   tn_temporary<tn_radix_counts> counts;
-  TENON_TRY(survey.allocate(call, 1));
+  TENON_TRY(summary.allocate(call, 1));
   TENON_TRY(counts.allocate(call, 1));
   tn_sequence keys = {{sizeof *room, UINT16_MAX, 0, 0, false}, room, s->count, 1, nullptr, order};
   for (int end = 64; end > 0; end -= QUARTER_BITS) {
-    TENON_TRY(
-        tn_launch_next(call, pack_quarter<Bits>,
-                       {tn_resident_blocks(call, s->count, TN_SLICE_THREADS, 32), TN_SLICE_THREADS},
-                       *s, ranges, quarter{end, room, order, survey.data(), counts.data()}));
-    TENON_TRY(tn_radix_sort(call, &keys, room, order, survey.data(), counts.data()));
+    TENON_TRY(tn_launch_dependent(
+        call, pack_quarter<Bits>,
+        {tn_persistent_blocks(call, s->count, TN_SLICE_THREADS, 32), TN_SLICE_THREADS}, *s, ranges,
+        quarter{end, room, order, summary.data(), counts.data()}));
+    TENON_TRY(tn_radix_sort(call, &keys, room, order, summary.data(), counts.data()));
     s->order = order;
   }
   return TENON_OK;
@@ -170,12 +170,12 @@ template <typename Bits>
 tenon_status sort_by_prefixes(tenon_call *call, tn_sequence *s, tn_prefixes packed,
                               uint32_t *order) {
   tn_temporary<tn_key_range> ranges;
-  TENON_TRY(ranges.allocate(call, tn_surveyed_columns(*s)));
-  TENON_TRY(tn_survey_columns(call, *s, ranges.data()));
+  TENON_TRY(ranges.allocate(call, tn_measured_columns(*s)));
+  TENON_TRY(tn_min_max_of_columns(call, *s, ranges.data()));
   const auto write_keys = [&](part wanted) {
-    return tn_launch_next(call, pack<Bits>,
-                          {tenon_grid_size(s->count, TN_SLICE_THREADS), TN_SLICE_THREADS}, *s,
-                          ranges.data(), wanted, packed);
+    return tn_launch_dependent(call, pack<Bits>,
+                               {tenon_grid_size(s->count, TN_SLICE_THREADS), TN_SLICE_THREADS}, *s,
+                               ranges.data(), wanted, packed);
   };
   tn_sequence keys = {
       {sizeof(uint32_t), UINT32_MAX, 0, 0, false}, packed.keys, s->count, 1, nullptr, nullptr};
@@ -214,8 +214,8 @@ tenon_status sort(tenon_call *call, tn_sequence *s, tn_temporary<uint32_t> *orde
   if (packed.keys) {
     const auto longest =
         static_cast<int>(tn_min(tn_max(MOST_ELEMENTS_IN_A_TIE / s->width, 2), LONGEST_TIE));
-    TENON_TRY(tn_launch_next(call, TN_FOR_TEAM(settle_ties, *s), shape_for(call, *s), *s, packed,
-                             longest, home));
+    TENON_TRY(tn_launch_dependent(call, TN_FOR_TEAM(settle_ties, *s), shape_for(call, *s), *s,
+                                  packed, longest, home));
     s->order = home;
   }
   return tn_merge_slices(call, s, packed, home, away.data());
@@ -223,7 +223,7 @@ tenon_status sort(tenon_call *call, tn_sequence *s, tn_temporary<uint32_t> *orde
 
 template <typename Bits>
 tenon_status launch_mark(tenon_call *call, const tn_sequence &s, uint8_t *starts_run) {
-  return tn_launch_next(call, TN_FOR_TEAM(mark, s), shape_for(call, s), s, starts_run);
+  return tn_launch_dependent(call, TN_FOR_TEAM(mark, s), shape_for(call, s), s, starts_run);
 }
 
 }  // namespace

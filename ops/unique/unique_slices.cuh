@@ -1,10 +1,10 @@
-// Comparing slices. A team compares two: a thread, a squad of lanes, a warp or a block.
+// Comparing slices. A team compares two: a thread, a sub-warp, a warp or a block.
 #ifndef TENON_OPS_UNIQUE_UNIQUE_SLICES_CUH_
 #define TENON_OPS_UNIQUE_UNIQUE_SLICES_CUH_
 
 #include "ops/unique/unique.cuh"
 
-constexpr int TN_SLICE_THREADS = 256, TN_SQUAD = 4, TN_COLUMNS_IN_FLIGHT = 4;
+constexpr int TN_SLICE_THREADS = 256, TN_SUB_WARP = 4, TN_COLUMNS_IN_FLIGHT = 4;
 constexpr int64_t TN_MANY_SLICES = 8192;
 constexpr unsigned TN_NOWHERE = UINT32_MAX;
 
@@ -26,17 +26,17 @@ tenon_status tn_merge_slices(tenon_call *call, tn_sequence *sequence, tn_prefixe
 
 // The wider and fewer the slices, the larger the team.
 inline int tn_team_size(const tn_sequence &s) {
-  constexpr int64_t WIDEST_FOR_A_SQUAD = 32, WIDEST_FOR_A_WARP = 2048;
+  constexpr int64_t WIDEST_FOR_A_SUB_WARP = 32, WIDEST_FOR_A_WARP = 2048;
   if (s.width <= TN_COLUMNS_IN_FLIGHT) return 1;
-  if (s.width <= WIDEST_FOR_A_SQUAD * (s.count >= TN_MANY_SLICES ? 8 : 1)) return TN_SQUAD;
+  if (s.width <= WIDEST_FOR_A_SUB_WARP * (s.count >= TN_MANY_SLICES ? 8 : 1)) return TN_SUB_WARP;
   return s.width <= WIDEST_FOR_A_WARP ? TN_WARP : TN_SLICE_THREADS;
 }
 
-#define TN_FOR_TEAM(kernel, s)                            \
-  (tn_team_size(s) == 1          ? kernel<Bits, 1>        \
-   : tn_team_size(s) == TN_SQUAD ? kernel<Bits, TN_SQUAD> \
-   : tn_team_size(s) == TN_WARP  ? kernel<Bits, TN_WARP>  \
-                                 : kernel<Bits, TN_SLICE_THREADS>)
+#define TN_FOR_TEAM(kernel, s)                                  \
+  (tn_team_size(s) == 1             ? kernel<Bits, 1>           \
+   : tn_team_size(s) == TN_SUB_WARP ? kernel<Bits, TN_SUB_WARP> \
+   : tn_team_size(s) == TN_WARP     ? kernel<Bits, TN_WARP>     \
+                                    : kernel<Bits, TN_SLICE_THREADS>)
 
 template <int TEAM>
 __device__ unsigned tn_team_min(unsigned value) {

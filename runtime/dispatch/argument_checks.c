@@ -6,7 +6,8 @@
 static tenon_status check_given(const tn_frame *frame, const tn_slot *slot) {
   const tenon_tensor *tensor = slot->given;
   // The name is made only for a message.
-  if (tn_check_tensor("", tensor) != TENON_OK) return tn_check_tensor(tn_name_of(slot).text, tensor);
+  if (tn_check_tensor("", tensor) != TENON_OK)
+    return tn_check_tensor(tn_name_of(slot).text, tensor);
   const tenon_device device = frame->call.device->device;
   const bool may_be_host = slot->schema->flags & (TENON_ARG_MAY_BE_HOST | TENON_ARG_ANY_DEVICE);
   TENON_REQUIRE(tn_same_device(tensor->device, device) ||
@@ -27,17 +28,19 @@ tenon_status tn_accept_input(tn_frame *frame, tn_slot *input, const tenon_tensor
 
 static tenon_status check_writable(const tn_slot *slot) {
   const tenon_tensor *tensor = slot->given;
-  TENON_REQUIRE(!tensor->storage->read_only, "%s is written, but is read-only", tn_name_of(slot).text);
+  TENON_REQUIRE(!tensor->storage->read_only, "%s is written, but is read-only",
+                tn_name_of(slot).text);
   TENON_REQUIRE(!tn_may_overlap_itself(tensor),
-                "%s is written, but its elements overlap each other (strides %s)", tn_name_of(slot).text,
-                tenon_format_shape(tensor->rank, tensor->strides).text);
+                "%s is written, but its elements overlap each other (strides %s)",
+                tn_name_of(slot).text, tenon_format_shape(tensor->rank, tensor->strides).text);
   return TENON_OK;
 }
 
 tenon_status tn_check_fit(const tn_slot *output, int flexible_dim) {
   const tenon_tensor *supplied = output->given, *result = &output->own;
   TENON_REQUIRE(supplied->dtype == result->dtype, "output %s has dtype %s, but the result is %s",
-                tn_name_of(output).text, tenon_dtype_name(supplied->dtype), tenon_dtype_name(result->dtype));
+                tn_name_of(output).text, tenon_dtype_name(supplied->dtype),
+                tenon_dtype_name(result->dtype));
   bool fits = supplied->rank == result->rank;
   for (int i = 0; fits && i < result->rank; i++) {
     fits = i == flexible_dim ? supplied->shape[i] >= result->shape[i]
@@ -52,7 +55,8 @@ tenon_status tn_check_fit(const tn_slot *output, int flexible_dim) {
 static tenon_status check_output(const tn_frame *frame, tn_slot *output) {
   const tenon_tensor *given =
       output->index < frame->given_output_count ? frame->given_outputs[output->index] : NULL;
-  TENON_REQUIRE(given, "output %s is NULL; pass a zeroed tensor to have it allocated", tn_name_of(output).text);
+  TENON_REQUIRE(given, "output %s is NULL; pass a zeroed tensor to have it allocated",
+                tn_name_of(output).text);
   if (given->storage) {
     output->given = given;
     TENON_TRY(check_given(frame, output));
@@ -69,7 +73,8 @@ static tenon_status check_output(const tn_frame *frame, tn_slot *output) {
 
 static tenon_status check_written_input(const tn_frame *frame, const tn_slot *input) {
   TENON_REQUIRE(input->schema->flags & TENON_ARG_MUTABLE,
-                "%s is written, but the schema does not mark it TENON_ARG_MUTABLE", tn_name_of(input).text);
+                "%s is written, but the schema does not mark it TENON_ARG_MUTABLE",
+                tn_name_of(input).text);
   TENON_TRY(check_writable(input));
   TN_FOR_EACH_INPUT(other, frame) {
     TENON_REQUIRE(other == input || !tn_may_overlap(input->given, other->given),
@@ -77,7 +82,8 @@ static tenon_status check_written_input(const tn_frame *frame, const tn_slot *in
   }
   TN_FOR_EACH_OUTPUT(output, frame) {
     TENON_REQUIRE(!output->given || !tn_may_overlap(input->given, output->given),
-                  "%s is written, but overlaps output %s", tn_name_of(input).text, tn_name_of(output).text);
+                  "%s is written, but overlaps output %s", tn_name_of(input).text,
+                  tn_name_of(output).text);
   }
   return TENON_OK;
 }

@@ -24,7 +24,8 @@ tenon_status tn_follow_input_writers(const tn_frame *frame) {
   TN_FOR_EACH_INPUT(input, frame) {
     tenon_storage *storage = input->given->storage;
     TENON_TRY(tn_request_follow_writer(request, storage));
-    const bool is_read_by_the_host = storage->pinned && input->schema->flags & TENON_ARG_MAY_BE_HOST;
+    const bool is_read_by_the_host =
+        storage->pinned && input->schema->flags & TENON_ARG_MAY_BE_HOST;
     if (is_read_by_the_host && !request->capture && tn_has_other_writer(storage, NULL)) {
       TENON_TRY(tn_request_submit(request));
       TENON_TRY(tn_follow_writer(storage, request->device->target, NULL));
@@ -65,7 +66,8 @@ static tenon_tensor narrowed(const tn_slot *output) {
 static tenon_status stage_output(const tn_frame *frame, tn_slot *output) {
   if (!output->given) return allocate(frame, output);
   const tenon_tensor view = narrowed(output);
-  if (!suits_kernel(frame, output, &view) || would_overwrite_an_input(frame, output->index, &view)) {
+  if (!suits_kernel(frame, output, &view) ||
+      would_overwrite_an_input(frame, output->index, &view)) {
     return allocate(frame, output);
   }
   output->own = view;
@@ -94,7 +96,8 @@ tenon_status tn_deliver_results(tn_frame *frame) {
   }
   // Nothing can fail from here on, so the caller gets all of the outputs or none.
   TN_FOR_EACH_INPUT(input, frame) {
-    if (input->is_written) tn_request_note_write(frame->call.request, frame->kernel_inputs[input->index]);
+    if (input->is_written)
+      tn_request_note_write(frame->call.request, frame->kernel_inputs[input->index]);
   }
   TN_FOR_EACH_OUTPUT(output, frame) {
     tn_request_note_write(frame->call.request, &output->own);

@@ -60,7 +60,8 @@ static tenon_status use_prepared(tenon_call *call, const tenon_prepared_op *prep
 
 static tenon_status allocate_workspace(tn_frame *frame) {
   const tenon_request *request = frame->call.request;
-  TENON_TRY(request->allocator->allocate(request->arena, frame->workspace_bytes, &frame->workspace));
+  TENON_TRY(
+      request->allocator->allocate(request->arena, frame->workspace_bytes, &frame->workspace));
   frame->call.workspace = frame->workspace->data;
   return TENON_OK;
 }
@@ -93,9 +94,9 @@ static tenon_status run(tn_frame *frame, const tn_step *step) {
 static tenon_status run_in_frame(tenon_request *request, const tn_step *step) {
   const int constants = step->prepared ? step->prepared->constant_count : 0;
   tn_frame frame;
-  tenon_status status =
-      tn_open_frame(&frame, request, step->op, step->options,
-                    constants > step->input_count ? constants : step->input_count, step->output_count);
+  tenon_status status = tn_open_frame(&frame, request, step->op, step->options,
+                                      constants > step->input_count ? constants : step->input_count,
+                                      step->output_count);
   if (status == TENON_OK) status = run(&frame, step);
   tn_close_frame(&frame);
   return tn_in_context(step->name, status);
@@ -103,7 +104,8 @@ static tenon_status run_in_frame(tenon_request *request, const tn_step *step) {
 
 static tenon_status call_op(tenon_request *request, const tn_step *step) {
   TENON_TRY(tn_check_queueing(step->name, request));
-  TENON_TRY(tn_check_lists(step->op, step->inputs, step->input_count, step->outputs, step->output_count));
+  TENON_TRY(
+      tn_check_lists(step->op, step->inputs, step->input_count, step->outputs, step->output_count));
   return TN_AS_STEP(request, *step, run_in_frame(request, step));
 }
 
@@ -112,12 +114,12 @@ tenon_status tenon_op_call(tenon_request *request, const tenon_op *op,
                            tenon_tensor *const *outputs, int output_count) {
   TENON_TRY(tn_check_op_handle(__func__, op));
   return call_op(request, &(tn_step){.name = op->name,
-                               .op = op,
-                               .options = options,
-                               .inputs = inputs,
-                               .outputs = outputs,
-                               .input_count = input_count,
-                               .output_count = output_count});
+                                     .op = op,
+                                     .options = options,
+                                     .inputs = inputs,
+                                     .outputs = outputs,
+                                     .input_count = input_count,
+                                     .output_count = output_count});
 }
 
 tenon_status tenon_prepared_op_call(tenon_request *request, const tenon_prepared_op *prepared,
@@ -125,13 +127,13 @@ tenon_status tenon_prepared_op_call(tenon_request *request, const tenon_prepared
                                     tenon_tensor *const *outputs, int output_count) {
   TN_REQUIRE_NON_NULL(prepared);
   return call_op(request, &(tn_step){.name = prepared->op->name,
-                               .op = prepared->op,
-                               .prepared = prepared,
-                               .options = prepared->options,
-                               .inputs = inputs,
-                               .outputs = outputs,
-                               .input_count = input_count,
-                               .output_count = output_count});
+                                     .op = prepared->op,
+                                     .prepared = prepared,
+                                     .options = prepared->options,
+                                     .inputs = inputs,
+                                     .outputs = outputs,
+                                     .input_count = input_count,
+                                     .output_count = output_count});
 }
 
 tenon_status tenon_op_call_by_name(tenon_request *request, const char *name,

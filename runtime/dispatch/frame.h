@@ -47,9 +47,11 @@ void tn_release_scratch(tn_frame *frame);
 static inline tn_frame *tn_frame_of(tenon_call *call) { return (tn_frame *)call; }
 
 // These run the statement that follows with `slot` at each present input, or each declared output.
-#define TN_FOR_EACH_INPUT(slot, frame) TN_FOR_EACH_USED(slot, (frame)->inputs, (frame)->call.input_count)
-#define TN_FOR_EACH_OUTPUT(slot, frame) TN_FOR_EACH_USED(slot, (frame)->outputs, (frame)->call.output_count)
-#define TN_FOR_EACH_USED(slot, slots, count)                                      \
+#define TN_FOR_EACH_INPUT(slot, frame) \
+  TN_FOR_EACH_USED(slot, (frame)->inputs, (frame)->call.input_count)
+#define TN_FOR_EACH_OUTPUT(slot, frame) \
+  TN_FOR_EACH_USED(slot, (frame)->outputs, (frame)->call.output_count)
+#define TN_FOR_EACH_USED(slot, slots, count)                                             \
   for (tn_slot *slot = (slots), *slot##_end = slot + (count); slot < slot##_end; slot++) \
     if (slot->is_used)
 

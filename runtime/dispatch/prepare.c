@@ -17,13 +17,15 @@ static tenon_status create(const tenon_call *call, int constant_count, tenon_pre
   if (!prepared) return TENON_OUT_OF_MEMORY;
   prepared->op = call->op;
   prepared->constant_count = constant_count;
-  for (int i = 0; i < constant_count; i++) prepared->constants[i] = tenon_tensor_retain(call->inputs[i]);
+  for (int i = 0; i < constant_count; i++)
+    prepared->constants[i] = tenon_tensor_retain(call->inputs[i]);
   const tenon_external_memory nothing = {.struct_size = sizeof nothing,
                                          .device = call->device->device,
                                          .deleter = destroy,
                                          .context = prepared};
   tenon_status status = tn_clone_options(call->op, call->options, &prepared->options);
-  if (status == TENON_OK) status = tenon_tensor_wrap(&nothing, TENON_UINT8, TENON_DIMS(0), &prepared->life);
+  if (status == TENON_OK)
+    status = tenon_tensor_wrap(&nothing, TENON_UINT8, TENON_DIMS(0), &prepared->life);
   if (status == TENON_OK) {
     *out = prepared;
   } else {

@@ -8,8 +8,8 @@ tenon_status tenon_call_declare_output(tenon_call *call, int index, tenon_dtype 
   tn_frame *frame = tn_frame_of(call);
   tn_slot *slot = &frame->outputs[index];
   TENON_REQUIRE(rank >= 0 && rank <= TENON_MAX_RANK && (shape || rank == 0),
-                "output %s has rank %d, but must have 0 to %d and a shape", tn_name_of(slot).text, rank,
-                TENON_MAX_RANK);
+                "output %s has rank %d, but must have 0 to %d and a shape", tn_name_of(slot).text,
+                rank, TENON_MAX_RANK);
   tenon_tensor *output = &slot->own;
   *output = (tenon_tensor){.dtype = dtype, .rank = rank};
   int unknown = -1;
@@ -30,7 +30,8 @@ tenon_status tenon_call_declare_output(tenon_call *call, int index, tenon_dtype 
 
 tenon_status tenon_call_declare_workspace(tenon_call *call, int64_t count, size_t size) {
   const int64_t shape[] = {count, (int64_t)size};
-  return tn_in_context("workspace", tn_dense_bytes(TENON_UINT8, 2, shape, &tn_frame_of(call)->workspace_bytes));
+  return tn_in_context("workspace",
+                       tn_dense_bytes(TENON_UINT8, 2, shape, &tn_frame_of(call)->workspace_bytes));
 }
 
 // Or NULL, if it is absent.

@@ -52,7 +52,8 @@ static tenon_status record_call(tn_capture *capture, const tn_step *step) {
   call->output_count = step->output_count;
   if (call->prepared) tn_storage_retain(call->prepared->life.storage);
   for (int i = is_upload; i < count; i++) {
-    call->tensors[i] = tenon_tensor_retain(i < inputs ? step->inputs[i] : step->outputs[i - inputs]);
+    call->tensors[i] =
+        tenon_tensor_retain(i < inputs ? step->inputs[i] : step->outputs[i - inputs]);
     if (call->tensors[i].storage) call->present[i] = &call->tensors[i];
   }
   if (is_upload) return snapshot(capture->context, step->outputs[0], &call->tensors[0]);
@@ -87,9 +88,11 @@ tenon_status tn_capture_repeat(const tn_capture *capture, tenon_request *request
     const tenon_tensor *const *inputs = (const tenon_tensor *const *)call->present;
     tenon_tensor *const *outputs = call->present + call->input_count;
     if (call->prepared) {
-      TENON_TRY(tenon_prepared_op_call(request, call->prepared, inputs, call->input_count, outputs, call->output_count));
+      TENON_TRY(tenon_prepared_op_call(request, call->prepared, inputs, call->input_count, outputs,
+                                       call->output_count));
     } else if (call->op) {
-      TENON_TRY(tenon_op_call(request, call->op, inputs, call->input_count, call->options, outputs, call->output_count));
+      TENON_TRY(tenon_op_call(request, call->op, inputs, call->input_count, call->options, outputs,
+                              call->output_count));
     } else {
       TENON_TRY(tenon_tensor_transfer(request, &call->tensors[0], &call->tensors[1]));
     }

@@ -50,8 +50,10 @@ static tenon_status check_file(const char *path) {
 static tenon_status adopt(tenon_runtime *runtime, const tenon_plugin *plugin) {
   if (!plugin) return TENON_FAIL(TENON_BAD_FILE, "not a Tenon plugin: it has no TENON_PLUGIN");
   if (plugin->abi_version != TENON_ABI_VERSION) {
-    return TENON_FAIL(TENON_UNSUPPORTED, "built for ABI version %u, but this Tenon has %d; rebuild it with this Tenon's headers",
-                      plugin->abi_version, TENON_ABI_VERSION);
+    return TENON_FAIL(
+        TENON_UNSUPPORTED,
+        "built for ABI version %u, but this Tenon has %d; rebuild it with this Tenon's headers",
+        plugin->abi_version, TENON_ABI_VERSION);
   }
   if (!plugin->version || !plugin->ops)
     return TENON_FAIL(TENON_BAD_FILE, "its tenon_plugin is incomplete");

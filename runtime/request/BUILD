@@ -4,6 +4,5 @@ runtime_folder(
     name = "request",
     deps = [
         "//runtime/schema",
-        
     ],
 )

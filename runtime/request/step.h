@@ -7,7 +7,7 @@
 
 struct tn_step {
   const char *name;
-  const tenon_op *op;  // NULL for the runtime's own steps.
+  const tenon_op *op;                 // NULL for the runtime's own steps.
   const tenon_prepared_op *prepared;  // Or NULL.
   const void *options;
   const tenon_tensor *const *inputs;

@@ -81,8 +81,9 @@ static tenon_status check_value(tenon_named_value value) {
                   value.name);
   }
   TENON_REQUIRE(value.type != TENON_ATTR_STRING || value.as.string, "%s is NULL", value.name);
-  TENON_REQUIRE(value.type != TENON_ATTR_DTYPE || !value.as.dtype || tenon_dtype_size(value.as.dtype),
-                "%s is %d, which is not a tenon_dtype", value.name, value.as.dtype);
+  TENON_REQUIRE(
+      value.type != TENON_ATTR_DTYPE || !value.as.dtype || tenon_dtype_size(value.as.dtype),
+      "%s is %d, which is not a tenon_dtype", value.name, value.as.dtype);
   return TENON_OK;
 }
 
@@ -90,7 +91,8 @@ static tenon_status check_values(const tenon_op *op, const void *options) {
   for (int i = 0, count = attribute_count(op); i < count; i++) {
     const tenon_attribute *attribute = &op->attributes[i];
     if (attribute->type == TENON_ATTR_CHOICE) TENON_TRY(check_choice(attribute, options));
-    if (attribute->type > TENON_ATTR_CHOICE) TENON_TRY(check_value(tn_read_attribute(attribute, options)));
+    if (attribute->type > TENON_ATTR_CHOICE)
+      TENON_TRY(check_value(tn_read_attribute(attribute, options)));
   }
   return TENON_OK;
 }
@@ -183,7 +185,8 @@ static tenon_named_value convert(const tenon_named_value *given, tenon_attribute
     value.as.ints = (tenon_int_list){given->as.pair, is_integer ? 1 : 2};
   } else if (given->type == TENON_ATTR_FLOAT && wanted == TENON_ATTR_FLOATS) {
     value.as.floats = (tenon_float_list){&given->as.real, 1};
-  } else if (given->type == TENON_ATTR_INTS && wanted == TENON_ATTR_PAIR && list.count == 2) {
+  } else if (given->type == TENON_ATTR_INTS && wanted == TENON_ATTR_PAIR && list.count == 2 &&
+             list.items) {
     memcpy(value.as.pair, list.items, sizeof value.as.pair);
   } else if (!is_text || (wanted != TENON_ATTR_CHOICE && wanted != TENON_ATTR_STRING)) {
     return *given;
@@ -227,11 +230,11 @@ static tenon_status store_value(const tenon_op *op, const tenon_named_value *giv
   if (attribute->type == TENON_ATTR_DTYPE && as_text.type == TENON_ATTR_STRING) {
     return store_dtype(attribute, as_text.as.string, field);
   }
-  TENON_TRY(check_value(*given));
   const tenon_named_value value = convert(given, attribute->type);
   TENON_REQUIRE(value.type == attribute->type, "%s must be %s, but is %s", attribute->name,
                 types[attribute->type].description,
                 is_type(value.type) ? types[value.type].description : "of no type");
+  TENON_TRY(check_value(value));
   if (value.type == TENON_ATTR_CHOICE) return store_choice(attribute, value.as.choice, field);
   memcpy(field, &value.as, types[value.type].size);
   return TENON_OK;

@@ -20,7 +20,8 @@ tenon_status tn_check_attribute_schema(const tenon_op *op);
 tenon_status tn_complete_options(const tenon_op *op, const void *given, tenon_any_options *buffer,
                                  const void **out);
 
-// The same, as one block for tn_free that also holds the lists and strings. NULL if the op has none.
+// The same, as one block for tn_free that also holds the lists and strings. NULL if the op has
+// none.
 tenon_status tn_clone_options(const tenon_op *op, const void *given, void **out);
 
 // A choice is read as its number.

@@ -53,7 +53,9 @@ static void put_default(writer *w, const tenon_attribute *attribute, const void 
     case TENON_ATTR_INTS:
     case TENON_ATTR_FLOATS: put_list(w, &value); break;
     case TENON_ATTR_STRING: put(w, "\"%s\"", value.as.string); break;
-    case TENON_ATTR_DTYPE: put(w, "%s", value.as.dtype ? tenon_dtype_name(value.as.dtype) : "none"); break;
+    case TENON_ATTR_DTYPE:
+      put(w, "%s", value.as.dtype ? tenon_dtype_name(value.as.dtype) : "none");
+      break;
   }
 }
 

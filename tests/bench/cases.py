@@ -217,4 +217,24 @@ def unfold(shape: Shape) -> Iterator[Case]:
     )
 
 
-FAMILIES = {family.__name__: family for family in (sgemm, ctc_loss, unique, batch_norm, unfold)}
+def plain(shape: Shape) -> Iterator[Case]:
+    x = random(*shape["shape"], like=shape)
+    other, dims = random(*shape["other"], like=shape), shape["dims"]
+    tolerance = 1e-5 if x.itemsize > 2 else 1e-2
+
+    def case(op: str, inputs: list[Tensor], attributes: dict[str, Any], peer: Peer) -> Case:
+        return Case(
+            op,
+            op,
+            inputs,
+            attributes,
+            {"PyTorch": peer},
+            lambda r: assert_close(r, [peer()], tolerance),
+        )
+
+    yield case("relu", [x], {}, x.relu)
+    yield case("add", [x, other], {}, lambda: x + other)
+    yield case("sum", [x], {"dims": dims}, lambda: x.sum(dims))
+
+
+FAMILIES = {f.__name__: f for f in (sgemm, ctc_loss, unique, batch_norm, unfold, plain)}

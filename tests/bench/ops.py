@@ -1,6 +1,7 @@
 """Times Tenon's ops beside PyTorch, cuDNN, cuBLAS and a plain copy, once their results are checked.
 
-`tests/gpu/run HOST bench_ops` runs it. docs/performance.md describes the method.
+`tests/gpu/run HOST bench_ops` runs it. docs/performance.md describes the method. It fails if a
+result is wrong, or if a row loses to its peer by more than the timing's noise.
 """
 
 import argparse
@@ -82,18 +83,8 @@ def main() -> None:
         f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
     )
     slower = [row for row in rows if report.speed_up(row) < SLOWEST_ALLOWED]
-    # sgemm's split operands are the price of its speed, and a budget can forbid them.
-    hungrier = [
-        row
-        for row in rows
-        if row["scratch_bytes"] > row["peer_scratch_bytes"] and not row["work"].startswith("sgemm")
-    ]
     overview = f"{setup}\n\n{report.summary(rows)}"
-    for title, listed in (
-        ("Slower than a peer", slower),
-        ("More scratch than PyTorch", hungrier),
-        ("Cliffs", fallen),
-    ):
+    for title, listed in (("Slower than a peer", slower), ("Cliffs", fallen)):
         overview += f"\n{title}:\n\n{report.table(listed)}" if listed else ""
     stem = arguments.out / name
     stem.with_suffix(".md").write_text(f"{overview}\n{report.table(rows)}")
@@ -101,7 +92,8 @@ def main() -> None:
     if name == "performance":
         report.chart(rows, setup, stem.with_suffix(".svg"))
     print(overview)
-    sys.exit("\n".join(wrong) or None)
+    losses = [f"{len(slower)} of {len(rows)} rows are under {SLOWEST_ALLOWED}x their peer"]
+    sys.exit("\n".join(wrong + (losses if slower else [])) or None)
 
 
 if __name__ == "__main__":

@@ -93,8 +93,8 @@ def log_uniform(draw: random.Random, least: int, most: int, multiple: int = 1) -
 
 
 def random_products(count: int) -> list[Shape]:
-    """In any layout, up to where only the float16 halves compete."""
-    draw = random.Random(1)  # Never fit sgemm's estimates to these: they are the check.
+    """In any layout, up to where only split float16 competes."""
+    draw = random.Random(1)
     size = partial(log_uniform, draw)
     shapes: list[Shape] = []
     while len(shapes) < count:
@@ -115,7 +115,7 @@ def random_products(count: int) -> list[Shape]:
 
 def random_norms(count: int) -> list[Shape]:
     """Matrices, short sequences and images, the last mostly channels-last."""
-    draw = random.Random(1)  # Never fit batch norm's limits to these: they are the check.
+    draw = random.Random(1)
     size = partial(log_uniform, draw)
     shapes: list[Shape] = []
     while len(shapes) < count:

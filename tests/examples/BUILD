@@ -15,7 +15,7 @@ tenon_test(
 
 BAD_PLUGINS = [
     "duplicate",
-    "future",
+    "old",
     "shapeless",
     "twins",
     "unmarked",

@@ -19,6 +19,6 @@ TENON_PLUGIN(&good_op, &duplicate_op);
 TENON_PLUGIN(&good_op, &good_op);
 #elif defined(PLUGIN_shapeless)
 TENON_PLUGIN(&good_op, &shapeless_op);
-#elif defined(PLUGIN_future)
-const tenon_plugin tenon_plugin_entry = {.abi_version = TENON_ABI_VERSION + 1};
+#elif defined(PLUGIN_old)
+const tenon_plugin tenon_plugin_entry = {.abi_version = 1};
 #endif

@@ -98,7 +98,7 @@ TEST_F(Plugins, ABadOneIsNamedAndLeavesTheRegistryAsItWas) {
   EXPECT_FAILS(Load("duplicate"), TENON_ALREADY_EXISTS, "libduplicate.so", "'relu'");
   EXPECT_FAILS(Load("twins"), TENON_ALREADY_EXISTS, "'good'");
   EXPECT_INVALID(Load("shapeless"), "'shapeless'", "no shape function");
-  EXPECT_FAILS(Load("future"), TENON_UNSUPPORTED, "ABI version 2");
+  EXPECT_FAILS(Load("old"), TENON_UNSUPPORTED, "ABI version 1", "rebuild it");
   EXPECT_FAILS(Load("unmarked"), TENON_BAD_FILE, "not a Tenon plugin");
   EXPECT_FAILS(Load("absent"), TENON_NOT_FOUND, "libabsent.so");
   EXPECT_FAILS(tenon_plugin_load(runtime_, "libm.so.6"), TENON_NOT_FOUND, "libm.so.6");

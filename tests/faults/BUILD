@@ -15,11 +15,7 @@ tenon_test(
 tenon_test(
     name = "kernel_failure_test",
     on_gpu_host = False,
-    deps = [
-        "//ops",
-        "//tests/support:fake_harness",
-        "//tests/support:fake_launches",
-    ],
+    deps = ["//tests/support:kernel_cases"],
 )
 
 [

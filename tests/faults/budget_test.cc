@@ -52,7 +52,10 @@ TEST_P(RisingBudget, EveryOpFailsCleanlyUntilItFits) {
   Check({"fold", {Normal(F32, {2, 8, 9})}, {{"kernel", 2}, {"output_size", 4}}});
   Check({"conv2d", {image, Normal(F32, {4, 4, 3, 3}), p}});
   for (const char *op : {"max_pool2d", "avg_pool2d"}) Check({op, {image}, {{"kernel", 2}}});
-  for (const char *op : {"copy", "relu", "log_softmax", "argmax"}) Check({op, {image}});
+  for (const char *op : {"copy", "log_softmax", "argmax"}) Check({op, {image}});
+  for (const char *op : kUnaryOps) Check({op, {image}});
+  for (const char *op : kBinaryOps) Check({op, {tall, p}});
+  for (const char *op : kReductionOps) Check({op, {tall}});
 }
 
 ON_EVERY_DEVICE(RisingBudget);

@@ -6,6 +6,8 @@
 #include "tenon/weights.h"
 #include "tests/support/fake_harness.h"
 
+extern "C" const tenon_op tn_sum_op;
+
 namespace {
 
 std::string WeightsFile() {
@@ -133,6 +135,21 @@ class Life {
                   level == TENON_PROFILE_CUPTI ? TENON_TRACE_CHROME : TENON_TRACE_TABLE);
   }
 
+  static tenon_status RunPreparedSum(tenon_request *request, const Tensor &x) {
+    const int64_t dim = 1;
+    const tenon_reduce_options options = {sizeof options, {&dim, 1}, false};
+    tenon_prepared_op *prepared;
+    Tensor y;
+    Graph graph;
+    TENON_TRY(tenon_op_prepare(request, &tn_sum_op, nullptr, 0, &options, &prepared));
+    const auto body = [&](tenon_request *captured, const tenon_tensor *in, tenon_tensor *out) {
+      return tenon_prepared_op_call(captured, prepared, &in, 1, &out, 1);
+    };
+    const tenon_status status = TryCapture(request, &x, &y, body, &graph);
+    tenon_prepared_op_destroy(prepared);
+    return status;
+  }
+
   // On the CPU. kernel_failure_test.cc fails their CUDA halves.
   tenon_status RunEveryOp() {
     const std::vector<float> values(16, -1);
@@ -154,6 +171,7 @@ class Life {
     const tenon_batch_norm_options training = {sizeof training, 1e-5, 0.1, true};
     const tenon_unique_options rows = {sizeof rows, 1, false, false, false};
     Tensor out[22];
+    TENON_TRY(RunPreparedSum(r, x));
     TENON_TRY(tenon_sgemm(r, &x, &x, &channel, nullptr, &out[0]));
     TENON_TRY(tenon_ctc_loss(r, &cube, &labels, &labels, &labels, nullptr, &out[1]));
     TENON_TRY(tenon_ctc_loss_backward(r, &cube, &labels, &labels, &labels, nullptr, nullptr,

@@ -179,6 +179,10 @@ TEST_P(Misuse, EveryRequiredPointerMayBeNull) {
   EACH_NULL(tenon_tensor_wrap, &memory, TENON_INT8, 2, order, &out);
   EACH_NULL(tenon_op_call, r, op, &x, 1, nullptr, &outputs, 1);
   EACH_NULL(tenon_op_call_by_name, r, "relu", &x, 1, nullptr, 0, &outputs, 1);
+  tenon_prepared_op *prepared = nullptr;
+  EACH_NULL(tenon_op_infer, r, op, &x, 1, nullptr, &out, 1, nullptr);
+  EACH_NULL(tenon_op_prepare, r, op, &x, 1, nullptr, &prepared);
+  EXPECT_INVALID(tenon_prepared_op_call(r, nullptr, &x, 1, &outputs, 1), "prepared is NULL");
   EACH_NULL(tenon_op_find, rt, "relu", &op);
   EACH_NULL(tenon_op_parse_options, op, nullptr, 0, &options);
   EACH_NULL(tenon_op_register, rt, op);
@@ -205,6 +209,7 @@ TEST(NullHandles, AreEmptyAndMayBeDestroyed) {
   tenon_runtime_destroy(nullptr);
   tenon_request_end(nullptr);
   tenon_graph_destroy(nullptr);
+  tenon_prepared_op_destroy(nullptr);
   tenon_trace_destroy(nullptr);
   tenon_weights_destroy(nullptr);
   tenon_tensor_release(nullptr);

@@ -40,4 +40,5 @@ tenon_test(
         ":tenon_reports",
     ],
     on_gpu_host = False,
+    deps = ["//tests/support:kernel_cases"],
 )

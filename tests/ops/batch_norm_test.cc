@@ -143,27 +143,27 @@ TEST_P(BatchNorm, PlanesThatStartBetweenVectors) {
   for (const int64_t length : {2001, 2004}) CheckOnce(TENON_FLOAT16, {17, 35, length});
 }
 
-// Strips of every width, shared by two to eight blocks, whose threads hold few rows or many.
-TEST_P(BatchNorm, StripsThatSeveralBlocksShare) {
+// Tiles of every width, shared by two to eight blocks, whose threads hold few rows or many.
+TEST_P(BatchNorm, TilesThatSeveralBlocksShare) {
   for (const Shape &shape : {Shape{1025, 1}, {515, 70}, {530, 301}, {513, 30, 3}})
     CheckOnce(F32, shape);
   CheckOnce(TENON_FLOAT16, {513, 1201});
 }
 
-TEST_P(BatchNorm, ChannelsLastWithAPartialStrip) {
+TEST_P(BatchNorm, ChannelsLastWithAPartialTile) {
   for (const tenon_dtype dtype : kFloatTypes) {
     Check(dtype, {1027, 40});
     Check(dtype, {1027, tenon_dtype_size(dtype) == 2 ? 34 : 33});
   }
 }
 
-TEST_P(BatchNorm, StripsLongerThanTheirThreadsHold) {
+TEST_P(BatchNorm, TilesLongerThanTheirThreadsHold) {
   CheckOnce(TENON_BFLOAT16, {70001, 2});
   CheckOnce(TENON_FLOAT16, {2101, 901});
   CheckOnce(F32, {61, 9001});
 }
 
-TEST_P(BatchNorm, ChannelsLastWithAPartialStripAndStep) {
+TEST_P(BatchNorm, ChannelsLastWithAPartialTileAndStep) {
   for (const tenon_dtype dtype : kFloatTypes) {
     CheckOnce(dtype, {16401, 40});
     CheckOnce(dtype, {16399, tenon_dtype_size(dtype) == 2 ? 34 : 33});
@@ -209,8 +209,7 @@ TEST_P(BatchNorm, ColumnsTooLongForOneCluster) {
   CheckOnce(TENON_FLOAT16, {40001, 17});
 }
 
-// A GPU keeps a channel's coefficients in its first plane, or if that is short, down its columns.
-TEST_P(BatchNorm, LongChannelsWhosePlanesJustHoldTheirCoefficientsOrDoNot) {
+TEST_P(BatchNorm, LongChannelsOfShortPlanes) {
   for (const int64_t plane : {11, 12, 13}) CheckOnce(F32, {20001, 3, plane});
   for (const int64_t plane : {11, 13}) CheckOnce(TENON_FLOAT64, {20001, 3, plane});
   for (const int64_t plane : {23, 24, 25}) CheckOnce(TENON_FLOAT16, {20001, 3, plane});

@@ -32,9 +32,14 @@ std::vector<Family> Families() {
       {"fold", {"abc"}, {{"kernel", 2}, {"padding", 1}, {"output_size", kHuge - 1, 0}}},
       {"fold", {"abc"}, {{"kernel", kHuge, 1}, {"output_size", kHuge, 1}}},
       {"copy", {"abc"}, {{"dtype", "int8"}}},
-      {"relu", {"abc"}},
       {"conv2d", {"abcd", "ebfg"}, {{"padding", 1}}},
   };
+  for (const char *op : kUnaryOps) all.push_back({op, {"abc"}});
+  for (const char *op : kBinaryOps) all.push_back({op, {"abc", "de"}});
+  for (const char *op : kReductionOps) {
+    for (const Shape &dims : {Shape{}, {0}, {1}, {0, 2}})
+      all.push_back({op, {"abc"}, {{"dims", dims}}});
+  }
   for (const char *op : {"max_pool2d", "avg_pool2d"}) {
     all.push_back({op, {"abcd"}, padded});
     all.push_back({op, {"abc"}, tall});

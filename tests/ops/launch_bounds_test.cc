@@ -7,6 +7,8 @@
 #include <map>
 #include <sstream>
 
+#include "tests/support/kernel_cases.h"
+
 namespace {
 
 using testing::AllOf;
@@ -14,11 +16,14 @@ using testing::Contains;
 using testing::HasSubstr;
 
 // The same on every architecture from sm_80 to sm_120. A warp's registers come in units of 256,
-// from one of four equal files, and no kernel asks for the shared memory beyond 48 KiB.
+// from one of four equal files. A kernel must opt in to shared memory beyond 48 KiB.
 constexpr int kMostThreads = 1024, kRegistersPerFile = 16384, kMostSharedBytes = 48 << 10;
+const std::map<int, int> kMostOptedKib = {{80, 163}, {89, 99}, {90, 227}, {100, 227}, {120, 99}};
 
 struct Kernel {
   int bound = 0, registers = 0, shared_bytes = 0;
+  int dynamic_bytes = 0;  // Known only from a launch.
+  bool opts_in = false;
 };
 
 // By name, and then by architecture.
@@ -77,18 +82,44 @@ std::vector<std::string> Problems(const Kernels &kernels) {
       const int per_warp = (kernel.registers * 32 + 255) / 256 * 256;
       if (kernel.bound > kMostThreads) complain(" needs too many threads");
       if ((warps + 3) / 4 * per_warp > kRegistersPerFile) complain(" needs too many registers");
-      if (kernel.shared_bytes > kMostSharedBytes) complain(" needs too much shared memory");
+      const int room = kernel.opts_in ? kMostOptedKib.at(arch) << 10 : kMostSharedBytes;
+      if (kernel.shared_bytes + kernel.dynamic_bytes > room)
+        complain(" needs too much shared memory");
     }
   }
   return problems;
 }
 
-TEST(LaunchBounds, EveryKernelFitsEveryArchitecture) {
-  const Kernels kernels = ReadReports("ops");
-  if (kernels.empty()) GTEST_SKIP() << "built without the CUDA Toolkit";
+// Its tests skip only in a build without the toolkit.
+class LaunchBounds : public KernelCasesTest {
+ protected:
+  // Runs the ops' host code as if on `arch`, to learn its launches' dynamic shared memory.
+  void AddLaunches(int arch, Kernels *kernels) {
+    config_.compute_capability = arch;
+    StartWithOps();
+    fake_forget_launches();
+    for (const Case &c : Cases()) {
+      const Request request = Begin();
+      fake_set_read_filler(c.read_filler);
+      EXPECT_OK(Run(request, c, MakeInputs(request, c)));
+    }
+    for (int i = 0; const fake_kernel *seen = fake_kernel_at(i); i++) {
+      if (!seen->launched) continue;
+      Kernel &kernel = (*kernels)[seen->mangled_name][arch];
+      kernel.dynamic_bytes =
+          static_cast<int>(std::max(seen->dynamic_shared_bytes, seen->opted_shared_bytes));
+      kernel.opts_in = seen->opted_shared_bytes > 0;
+    }
+  }
+};
+
+TEST_F(LaunchBounds, EveryKernelFitsEveryArchitecture) {
+  Kernels kernels = ReadReports("ops");
+  ASSERT_FALSE(kernels.empty()) << "the compiler's reports are missing";
+  for (const auto &[arch, unused] : std::map(kernels.begin()->second)) AddLaunches(arch, &kernels);
   EXPECT_THAT(Problems(kernels), testing::IsEmpty());
   // CTC's backward pass in float64.
-  EXPECT_THAT(kernels, Contains(testing::Key(HasSubstr("sweepIdLb1ELb1E"))));
+  EXPECT_THAT(kernels, Contains(testing::Key(HasSubstr("recursionIdLb1ELb1E"))));
   EXPECT_THAT(kernels, Contains(testing::Key(HasSubstr("gradientId"))));
 
   const char *expected = std::getenv("TENON_EXPECTED_ARCHS");
@@ -99,14 +130,21 @@ TEST(LaunchBounds, EveryKernelFitsEveryArchitecture) {
   }
 }
 
-TEST(LaunchBounds, TheCheckFailsOnACompiledKernelThatDoesNotFit) {
+TEST_F(LaunchBounds, TheCheckFailsOnHoppersDynamicSharedMemoryOnAnAmpere) {
+  Kernels kernels = ReadReports("ops"), moved;
+  AddLaunches(90, &kernels);
+  for (auto &[name, builds] : kernels) moved[name][80] = builds[90];
+  EXPECT_THAT(Problems(moved),
+              Contains(AllOf(HasSubstr("normalize_splits"), HasSubstr("shared memory"))));
+}
+
+TEST_F(LaunchBounds, TheCheckFailsOnACompiledKernelThatDoesNotFit) {
   const Kernels kernels = ReadReports("tests");
-  if (kernels.empty()) GTEST_SKIP() << "built without the CUDA Toolkit";
   EXPECT_THAT(Problems(kernels), AllOf(Contains(HasSubstr("no launch bound")),
                                        Contains(HasSubstr("too many registers"))));
 }
 
-TEST(LaunchBounds, TheCheckFailsOnOneArchitectureAlone) {
+TEST(LaunchBoundsParser, TheCheckFailsOnOneArchitectureAlone) {
   std::istringstream report(R"(
 ptxas info    : Compiling entry function 'ctc' for 'sm_90'
 ptxas info    : Used 80 registers, used 1 barriers, 49152 bytes smem

@@ -78,18 +78,6 @@ TEST_P(PlainOps, CopyCrossesToAndFromStridedHostMemory) {
   EXPECT_EQ(std::vector<double>(back, back + 6), (std::vector<double>{1, 2, 3, 4, 5, 6}));
 }
 
-TEST_P(PlainOps, Relu) {
-  Conforms({"relu", {Array(F32, {5}, {-1, 0, 2, NAN, -INFINITY})}},
-           {Array(F32, {5}, {0, 0, 2, NAN, 0})});
-  for (const Shape &shape : {Shape{}, {0}, {1024}, {3, 7, 99}}) {
-    const Array x = Normal(F32, shape);
-    Array y = x;
-    for (double &value : y.values) value = std::max(value, 0.0);
-    Conforms({"relu", {x}}, {y});
-  }
-  Refuses({"relu", {Array(TENON_INT32, {2})}}, {"x has dtype int32"});
-}
-
 TEST_P(PlainOps, LogSoftmaxAndArgmaxAlongEveryDim) {
   const Shape shape = {3, 70, 2};
   const Array x = Integers(F32, shape, 990, 1010);

@@ -1,7 +1,8 @@
 """Prints an unpacked package's ABI: abi.py PREFIX [LIST]. It needs clang on PATH.
 
 That is its exported symbols with their types, its constants, and the layout of each public struct.
-With a LIST, it rewrites that file instead, unless a program built against it would break.
+With a LIST, it rewrites that file instead, unless a program built against it would break
+and TENON_ABI_VERSION is the same.
 """
 
 import json
@@ -53,6 +54,8 @@ def sizes_of(lines: list[str]) -> dict[str, int]:
 
 def breaks(old: list[str], new: list[str]) -> Iterator[str]:
     """Lines may be added, and a struct that begins with its size may grow past its old end."""
+    if any(line.startswith("TENON_ABI_VERSION") and line not in new for line in old):
+        return
     old_sizes, new_sizes = sizes_of(old), sizes_of(new)
     grown = {
         f"{name}: sizeof={size}"

@@ -190,8 +190,9 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
         if "custom" in page
         else "true"
     )
-    assert programs_of(page)
-    for code in programs_of(page):
+    programs = [code for code in programs_of(page) if code.startswith("#include")]
+    assert programs
+    for code in programs:
         (tmp_path / "code.c").write_text(code)
         cc(sh, f"{STRICT} -o code code.c {'' if 'int main' in code else '-c'}", "cc -std=c11")
         for expected in re.findall(r"// Prints (.*)", code):
@@ -199,18 +200,21 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
 
 
 @pytest.mark.parametrize(
-    "page", ["docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"]
+    "page",
+    ["docs/custom-ops.md", "docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"],
 )
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
     code = """#include <tenon/tenon.h>
         tenon_runtime *runtime;
         tenon_request *request;
         tenon_graph *graph;
+        const tenon_op *op;
         tenon_tensor x, y, weight, bias, mean, variance, image, ids;
         tenon_tensor log_probs, targets, frames, lengths;
     """
-    assert programs_of(page)
-    for index, fragment in enumerate(programs_of(page)):
+    fragments = [code for code in programs_of(page) if not code.startswith("#include")]
+    assert fragments
+    for index, fragment in enumerate(fragments):
         as_function = f"tenon_status fragment{index}(void) {{\n{fragment}return TENON_OK;\n}}\n"
         code += fragment if fragment.startswith("static ") else as_function
     (tmp_path / "code.c").write_text(code)

@@ -21,7 +21,25 @@ def add_product(c, a, b, **scales):
     compare.check_sgemm(lambda a, b, c: peer(c, a, b, **scales), a, b, c, **scales)
 
 
+def add(a, b, alpha=1):
+    if alpha == 1 and torch.is_tensor(b) and a.dtype == b.dtype and a.device == b.device:
+        torch.testing.assert_close(tenon.call("add", a, b)[0], a + b, equal_nan=True)
+
+
+def relu(x):
+    torch.testing.assert_close(tenon.call("relu", x)[0], x.relu(), equal_nan=True)
+
+
+def total(x, dim=None, keepdim=False):
+    exact = x.double().sum(dim or ([0] if dim == 0 else []), keepdim)
+    (result,) = tenon.call("sum", x, dims=dim, keepdim=keepdim)
+    torch.testing.assert_close(result, exact.to(x.dtype))
+
+
 OPS = {
+    "add": (add, FLOATS),
+    "nn.functional.relu": (relu, FLOATS),
+    "sum": (total, FLOATS),
     "addmm": (add_product, [torch.float32]),
     "baddbmm": (add_product, [torch.float32]),
     "mm": (product, [torch.float32]),

@@ -17,11 +17,11 @@ from typing import Any
 import torch
 from torch.utils.dlpack import from_dlpack
 
-Attribute = bool | int | float | str | Sequence[int] | None
+Attribute = bool | int | float | str | Sequence[float] | None
 
 _MAX_RANK, _MAX_OUTPUTS, _MAX_OPTIONS_SIZE = 8, 8, 256
 _CPU, _CUDA = 1, 2
-_BOOL, _INT, _FLOAT, _PAIR, _CHOICE = range(1, 6)
+_BOOL, _INT, _FLOAT, _PAIR, _CHOICE, _INTS, _FLOATS = range(1, 8)
 _LEGACY_STREAM = 1
 _CAPSULE, _USED_CAPSULE = b"dltensor_versioned", b"used_dltensor_versioned"
 
@@ -50,6 +50,10 @@ class _RequestOptions(ctypes.Structure):
     _fields_ = [("struct_size", c_size_t), ("device", _Device), ("stream", c_void_p)]
 
 
+class _List(ctypes.Structure):
+    _fields_ = [("items", c_void_p), ("count", c_int64)]
+
+
 class _Value(ctypes.Union):
     _fields_ = [
         ("flag", c_bool),
@@ -57,6 +61,7 @@ class _Value(ctypes.Union):
         ("real", c_double),
         ("pair", c_int64 * 2),
         ("choice", c_char_p),
+        ("list", _List),
     ]
 
 
@@ -146,10 +151,14 @@ def _named_value(op: str, name: str, value: Attribute) -> _NamedValue:
         kind, held = _FLOAT, _Value(real=value)
     elif isinstance(value, str):
         kind, held = _CHOICE, _Value(choice=value.encode())
-    elif isinstance(value, Sequence) and [type(item) for item in value] == [int, int]:
-        kind, held = _PAIR, _Value(pair=tuple(_int64(op, name, int(item)) for item in value))
+    elif isinstance(value, Sequence) and all(type(item) is int for item in value):
+        integers = (c_int64 * len(value))(*(_int64(op, name, int(item)) for item in value))
+        kind, held = _INTS, _Value(list=_List(ctypes.cast(integers, c_void_p), len(value)))
+    elif isinstance(value, Sequence) and all(type(item) in (int, float) for item in value):
+        reals = (c_double * len(value))(*value)
+        kind, held = _FLOATS, _Value(list=_List(ctypes.cast(reals, c_void_p), len(value)))
     else:
-        raise Error(f"{op}: {name} is {value!r}, but must be a bool, a number, a string or a pair")
+        raise Error(f"{op}: {name} is {value!r}, but must be a bool, a number, a string or a list")
     return _NamedValue(name.encode(), kind, held)
 
 
@@ -166,8 +175,8 @@ class Prepared:
         values = [_named_value(op, *item) for item in attributes.items() if item[1] is not None]
         handle, options = c_void_p(), (c_double * (_MAX_OPTIONS_SIZE // 8))()
         check(library().tenon_op_find(_runtime(), op.encode(), byref(handle)))
-        named = (_NamedValue * len(values))(*values)
-        check(library().tenon_op_parse_options(handle, named, len(values), options))
+        self._named = (_NamedValue * len(values))(*values)  # The options point into these.
+        check(library().tenon_op_parse_options(handle, self._named, len(values), options))
         gpus = [x.device for x in inputs if x is not None and x.is_cuda]
         self.request = cleanup.enter_context(request(gpus[0] if gpus else torch.device("cpu")))
         given: list[Any] = [None if x is None else from_torch(x, cleanup) for x in inputs]

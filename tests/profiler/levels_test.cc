@@ -140,7 +140,7 @@ TEST_P(Levels, AReplayShowsItsOpsInEveryAttachment) {
   }
 }
 
-TEST_P(Levels, ChainedKernelsDoNotOverlap) {
+TEST_P(Levels, DependentLaunchesDoNotOverlap) {
   Tensor x = Upload(Normal(TENON_FLOAT32, {100000})), values;
   ASSERT_OK(tenon_request_wait(request_));
   const Request request = BeginRequest(own_, TENON_PROFILE_CUPTI, device());

@@ -4,9 +4,9 @@ load("//third_party:rules.bzl", "tenon_library")
 package(default_testonly = True)
 
 tenon_library(
-    name = "scale_op",
-    srcs = ["scale_op.c"],
-    hdrs = ["scale_op.h"],
+    name = "ops",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
     deps = ["//:shared"],
 )
 
@@ -21,7 +21,7 @@ ON_THE_FAKE_GPU = [
     tenon_test(
         name = source.removesuffix(".cc"),
         deps = [
-            ":scale_op",
+            ":ops",
             "//tests/support:gpu_tools",
             "//tests/support:harness",
             "//third_party:dlpack",

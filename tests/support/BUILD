@@ -23,9 +23,11 @@ cc_library(
     hdrs = [
         "attribute.h",
         "checks.h",
+        "families.h",
         "handles.h",
     ],
     deps = [
+        "//ops:api",
         "//profiler:api",
         "//runtime:api",
         "//third_party:gtest",
@@ -79,6 +81,16 @@ tenon_library(
     ]],
     deps = [":fake_gpu"],
     alwayslink = True,
+)
+
+cc_library(
+    name = "kernel_cases",
+    hdrs = ["kernel_cases.h"],
+    deps = [
+        ":fake_harness",
+        ":fake_launches",
+        "//ops",
+    ],
 )
 
 cc_library(

@@ -2,6 +2,9 @@
 #ifndef TESTS_SUPPORT_ATTRIBUTE_H_
 #define TESTS_SUPPORT_ATTRIBUTE_H_
 
+#include <memory>
+#include <vector>
+
 #include "tenon/op.h"
 
 struct Attribute : tenon_named_value {
@@ -23,6 +26,13 @@ struct Attribute : tenon_named_value {
     as.pair[0] = first;
     as.pair[1] = second;
   }
+  Attribute(const char *name, const std::vector<int64_t> &list)
+      : tenon_named_value{name, TENON_ATTR_INTS, {}},
+        items(std::make_shared<std::vector<int64_t>>(list)) {
+    as.ints = {items->data(), static_cast<int64_t>(list.size())};
+  }
+
+  std::shared_ptr<std::vector<int64_t>> items;
 };
 
 #endif  // TESTS_SUPPORT_ATTRIBUTE_H_

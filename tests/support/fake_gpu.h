@@ -26,8 +26,9 @@ typedef struct fake_config {
   int polls_to_finish;
   const tenon_op *copy_op;  // The runtime's own. NULL for fake_copy_op.
   bool lacks_green_contexts;
-  size_t cupti_leak;    // Bytes in each teardown.
-  int largest_cluster;  // 0 for 8.
+  size_t cupti_leak;       // Bytes in each teardown.
+  int largest_cluster;     // 0 for 8.
+  int compute_capability;  // 0 for 90.
 } fake_config;
 
 typedef struct fake_counts {

@@ -13,7 +13,6 @@ enum { MOST_KERNELS = 1024, DEFAULT_SHARED_BYTES = 48 << 10 };
 typedef struct kernel {
   fake_kernel listed;
   const void *function;
-  size_t most_shared_bytes;
 } kernel;
 
 static kernel kernels[MOST_KERNELS];
@@ -22,6 +21,13 @@ static uint8_t read_filler;
 
 const fake_kernel *fake_kernel_at(int index) {
   return index >= 0 && index < kernel_count ? &kernels[index].listed : NULL;
+}
+
+void fake_forget_launches(void) {
+  for (int i = 0; i < kernel_count; i++) {
+    kernels[i].listed.launched = false;
+    kernels[i].listed.dynamic_shared_bytes = 0;
+  }
 }
 
 void fake_set_read_filler(uint8_t filler) { read_filler = filler; }
@@ -56,7 +62,7 @@ cudaError_t fake_get_cluster_size(int *blocks) STAND_IN(cudaOccupancyMaxPotentia
 
 void fake_register(const void *file, const void *function, const char *name) {
   if (kernel_count == MOST_KERNELS) abort();
-  kernels[kernel_count++] = (kernel){{file, name, false}, function, DEFAULT_SHARED_BYTES};
+  kernels[kernel_count++] = (kernel){{.file = file, .mangled_name = name}, function};
 }
 
 static kernel *find(const void *function) {
@@ -85,7 +91,7 @@ cudaError_t fake_set_attribute(const void *function, enum cudaFuncAttribute attr
   FAKE_LOCKED();
   const cudaError_t error = begin_call(__func__);
   if (error == cudaSuccess && attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
-    find(function)->most_shared_bytes = (size_t)value;
+    find(function)->listed.opted_shared_bytes = (size_t)value;
   }
   return error;
 }
@@ -126,15 +132,18 @@ cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function) 
   const cudaError_t error = begin_call(__func__);
   fake_live.failed_launches += error != cudaSuccess;
   if (error != cudaSuccess) return error;
-  kernel *launched = find(function);
+  fake_kernel *launched = &find(function)->listed;
   const dim3 block = config->blockDim;
   if (!is_within(config->gridDim, (dim3){INT32_MAX, UINT16_MAX, UINT16_MAX}) ||
       !is_within(block, (dim3){1024, 1024, 64}) || block.x * block.y * block.z > 1024 ||
-      config->dynamicSmemBytes > launched->most_shared_bytes) {
+      config->dynamicSmemBytes >
+          (launched->opted_shared_bytes ? launched->opted_shared_bytes : DEFAULT_SHARED_BYTES)) {
     fake_violate("a launch was outside CUDA's limits");
   }
   check_cluster(config);
-  launched->listed.launched = true;
+  launched->launched = true;
+  if (config->dynamicSmemBytes > launched->dynamic_shared_bytes)
+    launched->dynamic_shared_bytes = config->dynamicSmemBytes;
   fake_queue(config->stream, (fake_work){.is_kernel = true});
   return cudaSuccess;
 }

@@ -4,6 +4,7 @@
 #define TESTS_SUPPORT_FAKE_LAUNCHES_H_
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -14,11 +15,14 @@ typedef struct fake_kernel {
   const void *file;  // The same for all the kernels of one .cu file.
   const char *mangled_name;
   bool launched;
+  size_t dynamic_shared_bytes;  // The most that a launch had.
+  size_t opted_shared_bytes;    // What cudaFuncSetAttribute allowed it, or 0.
 } fake_kernel;
 
 // Lists every kernel in the program. Returns NULL past the last, and so at once without the
 // toolkit.
 const fake_kernel *fake_kernel_at(int index);
+void fake_forget_launches(void);
 
 // What tenon_call_read then finds: a length of 1, followed by `filler` in every byte.
 void fake_set_read_filler(uint8_t filler);

@@ -147,7 +147,8 @@ static tenon_status count_devices(int *count) {
 static tenon_status describe(int device, tenon_device_info *info) {
   snprintf(info->name, sizeof info->name, "Fake GPU");
   info->float64_ratio = device == 0 ? 2 : 64;
-  info->compute_capability = 90;
+  info->compute_capability =
+      fake_settings.compute_capability ? fake_settings.compute_capability : 90;
   info->multiprocessors = 132;
   info->l2_cache_bytes = 50 << 20;
   info->total_memory = fake_settings.memory;

@@ -8,6 +8,7 @@
 
 #include "tests/support/attribute.h"
 #include "tests/support/checks.h"
+#include "tests/support/families.h"
 #include "tests/support/guarded.h"
 #include "tests/support/handles.h"
 

@@ -39,7 +39,15 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS("conv2d")) return tenon_conv2d(request, in[0], in[1], in[2], in[3], options, out);
   if (IS("max_pool2d")) return tenon_max_pool2d(request, in[0], options, out);
   if (IS("avg_pool2d")) return tenon_avg_pool2d(request, in[0], options, out);
-  if (IS("relu")) return tenon_relu(request, in[0], out);
+#define UNARY(op, ...) \
+  if (IS(#op)) return tenon_##op(request, in[0], out);
+#define BINARY(op, ...) \
+  if (IS(#op)) return tenon_##op(request, in[0], in[1], out);
+#define REDUCTION(op, ...) \
+  if (IS(#op)) return tenon_##op(request, in[0], options, out);
+  TENON_UNARY_OPS(UNARY)
+  TENON_BINARY_OPS(BINARY)
+  TENON_REDUCTION_OPS(REDUCTION)
   if (IS("log_softmax")) return tenon_log_softmax(request, in[0], dim, out);
   if (IS("argmax")) return tenon_argmax(request, in[0], dim, out);
   if (IS("copy")) {

@@ -6,7 +6,7 @@
 #ifndef TENON_OPS_H_
 #define TENON_OPS_H_
 
-#include "tenon/request.h"
+#include "tenon/op_families.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -168,9 +168,6 @@ TENON_MUST_USE tenon_status tenon_to_host(tenon_request *request, const tenon_te
                                           tenon_tensor *out);
 
 // ---- Plain float32 ops. A negative dim counts from the end. ----
-
-TENON_MUST_USE tenon_status tenon_relu(tenon_request *request, const tenon_tensor *x,
-                                       tenon_tensor *y);
 
 TENON_MUST_USE tenon_status tenon_log_softmax(tenon_request *request, const tenon_tensor *x,
                                               int64_t dim, tenon_tensor *y);

@@ -20,8 +20,8 @@ struct tenon_call {
   const tenon_tensor *const *inputs;
   const tenon_tensor *const *outputs;  // The same for kernels. NULL where not declared.
   int input_count, output_count;       // The schema's, or with a variadic one the caller's.
-  void *stream;                     // The cudaStream_t to launch on. Its device is current.
-  const tenon_device_info *device;  // Only the fields that never change are filled in.
+  void *stream;                        // The cudaStream_t to launch on. Its device is current.
+  const tenon_device_info *device;     // Only the fields that never change are filled in.
   void *plan;  // TENON_PLAN_SIZE bytes in which the shape function may leave notes for the kernel.
   void *workspace;  // For kernels: what the shape function declared, or NULL.
   void *state;      // What the op's prepare step left, or NULL. Other threads may be reading it.
@@ -47,7 +47,8 @@ TENON_MUST_USE tenon_status tenon_call_declare_output(tenon_call *call, int inde
                                                       tenon_dtype dtype, int rank,
                                                       const int64_t *shape);
 
-// Asks for call->workspace: scratch for `count` items of `size` bytes, which tenon_op_infer reports.
+// Asks for call->workspace: scratch for `count` items of `size` bytes, which tenon_op_infer
+// reports.
 TENON_MUST_USE tenon_status tenon_call_declare_workspace(tenon_call *call, int64_t count,
                                                          size_t size);
 

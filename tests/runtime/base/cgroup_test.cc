@@ -10,14 +10,15 @@ extern "C" {
 
 namespace {
 
-size_t LimitWith(const std::map<std::string, std::string> &files) {
+size_t LimitWith(const std::map<std::string, std::string> &files,
+                 size_t (*limit)(const char *) = tn_cgroup_memory_limit) {
   const std::string root = testing::TempDir() + "/root";
   std::filesystem::remove_all(root);
   for (const auto &[path, text] : files) {
     std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
     std::ofstream(root + path) << text;
   }
-  return tn_cgroup_memory_limit(root.c_str());
+  return limit(root.c_str());
 }
 
 TEST(Cgroup, Version2TakesTheLeastOfAGroupAndItsAncestors) {
@@ -36,6 +37,20 @@ TEST(Cgroup, Version1InAContainerSeesOnlyTheTopOfItsPath) {
                        {"/sys/fs/cgroup/memory/memory.limit_in_bytes", "8589934592\n"},
                        {"/sys/fs/cgroup/memory/x/memory.limit_in_bytes", "10\n"}}),
             size_t{8} << 30);
+}
+
+TEST(Cgroup, ACpuQuotaIsRoundedUpToCores) {
+  EXPECT_EQ(LimitWith({{"/proc/self/cgroup", "0::/app\n"},
+                       {"/sys/fs/cgroup/app/cpu.max", "max 100000\n"},
+                       {"/sys/fs/cgroup/cpu.max", "250000 100000\n"}},
+                      tn_cgroup_cpu_limit),
+            3U);
+  EXPECT_EQ(LimitWith({{"/proc/self/cgroup", "4:cpu,cpuacct:/app\n"},
+                       {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+                       {"/sys/fs/cgroup/cpu/app/cpu.cfs_quota_us", "100000\n"},
+                       {"/sys/fs/cgroup/cpu/app/cpu.cfs_period_us", "50000\n"}},
+                      tn_cgroup_cpu_limit),
+            2U);
 }
 
 TEST(Cgroup, ThereMayBeNoLimit) {

@@ -1,5 +1,6 @@
 // Products that an H100 sums in float64: each size of tile, with k whole and shared by a cluster.
 #include <cfloat>
+#include <set>
 
 #include "tests/support/harness.h"
 
@@ -8,16 +9,30 @@ namespace {
 constexpr tenon_dtype F32 = TENON_FLOAT32;
 
 // Rows, columns and k. None fills its last tile or its last step.
-const std::vector<Shape> kSizes = {{12, 12, 76},   {12, 12, 260},  {228, 132, 76}, {52, 52, 372},
-                                   {220, 292, 76}, {100, 68, 540}, {580, 652, 76}, {260, 180, 884},
-                                   {36, 332, 516}, {20, 236, 516}};
+const std::vector<Shape> kSizes = {{12, 12, 76},    {228, 316, 76},  {380, 380, 140},
+                                   {764, 764, 140}, {12, 12, 260},   {156, 220, 260},
+                                   {188, 188, 516}, {316, 252, 1028}};
 
-class SgemmDoubles : public DeviceTest {
+class SgemmFloat64 : public DeviceTest {
  protected:
-  bool has_fast_doubles() const {
+  bool has_fast_float64() const {
     auto info = Sized<tenon_device_info>();
     EXPECT_OK(tenon_runtime_device_info(runtime(), device(), &info));
-    return strstr(info.name, "H100") || strstr(info.name, "H200");
+    return info.compute_capability == 90 && info.float64_ratio == 2;
+  }
+
+  // The one kernel that the call runs, and whether blocks share out k.
+  std::pair<std::string, bool> KernelOf(const Call &call) {
+    const std::vector<Tensor> inputs = UploadInputs(call);
+    std::vector<Tensor> outputs;
+    const Request traced = BeginRequest(runtime(), TENON_PROFILE_KERNELS);
+    tenon_request *plain = std::exchange(request_, traced.get());
+    EXPECT_OK(Invoke(call, inputs, &outputs));
+    request_ = plain;
+    const Trace trace = TakeTrace(traced.get());
+    EXPECT_EQ(OutlineOf(trace), "sgemm(K)");
+    const tenon_trace_event kernel = EventsOf(trace).back();
+    return {kernel.name, strstr(kernel.details, "x1, block") == nullptr};
   }
 
   // Whole numbers make every method exact, so cuBLAS is a reference to the bit.
@@ -34,7 +49,9 @@ class SgemmDoubles : public DeviceTest {
   }
 };
 
-TEST_P(SgemmDoubles, EveryTileInEveryTranspositionWithAndWithoutVectors) {
+TEST_P(SgemmFloat64, EveryTileInEveryTranspositionWithAndWithoutVectors) {
+  if (!has_fast_float64()) GTEST_SKIP() << "this GPU multiplies in float32";
+  std::set<std::pair<std::string, bool>> kernels;
   for (const Shape &size : kSizes) {
     for (int flags = 0; flags < 8; flags++) {
       SCOPED_TRACE(testing::Message() << testing::PrintToString(size) << ", flags " << flags);
@@ -42,18 +59,22 @@ TEST_P(SgemmDoubles, EveryTileInEveryTranspositionWithAndWithoutVectors) {
       const Call call =
           WholeNumbers(size[0] - less, size[1] - less, size[2] - less, flags & 1, flags & 2);
       ASSERT_TRUE(Close(Results(call).at(0), ByCublas(call)));
+      const auto kernel = KernelOf(call);
+      ASSERT_NE(kernel.first.find("multiply_in_float64<"), std::string::npos) << kernel.first;
+      kernels.insert(kernel);
     }
   }
+  EXPECT_EQ(kernels.size(), 4 * 4 * 2U) << "tiles, transpositions, and k whole or shared";
 }
 
-TEST_P(SgemmDoubles, EveryTileInEveryLayout) {
+TEST_P(SgemmFloat64, EveryTileInEveryLayout) {
   for (const Shape &size : kSizes) {
     const Call call = WholeNumbers(size[0], size[1], size[2], false, true);
     Conforms(call, {ByCublas(call)});
   }
 }
 
-TEST_P(SgemmDoubles, RowsThatEndWithinAVectorReadNothingPastThat) {
+TEST_P(SgemmFloat64, RowsThatEndWithinAVectorReadNothingPastThat) {
   for (const int64_t side : {17, 18, 19}) {
     Array padded(F32, {20, 20}, NAN);
     for (int64_t i = 0; i < side * side; i++) padded[i / side * 20 + i % side] = 2;
@@ -70,8 +91,8 @@ TEST_P(SgemmDoubles, RowsThatEndWithinAVectorReadNothingPastThat) {
 }
 
 // a is [m, k] and b is [n, k]. Each term has its own power of ten, and a few are not finite.
-TEST_P(SgemmDoubles, AFewRoundingsWhateverTheRangeOrTheLengthOfK) {
-  if (!has_fast_doubles()) GTEST_SKIP() << "this GPU multiplies in float32";
+TEST_P(SgemmFloat64, AFewRoundingsWhateverTheRangeOrTheLengthOfK) {
+  if (!has_fast_float64()) GTEST_SKIP() << "this GPU multiplies in float32";
   constexpr int64_t M = 20, N = 36;
   for (const int64_t k : {61, 4001}) {
     for (const auto &[least, greatest] : {std::pair{0, 0}, {-30, 30}, {-44, -39}}) {
@@ -101,6 +122,6 @@ TEST_P(SgemmDoubles, AFewRoundingsWhateverTheRangeOrTheLengthOfK) {
   }
 }
 
-ON_THE_GPU(SgemmDoubles);
+ON_THE_GPU(SgemmFloat64);
 
 }  // namespace

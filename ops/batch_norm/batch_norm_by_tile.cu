@@ -1,10 +1,8 @@
 // For narrow planes: one launch, and no scratch. The data is a matrix with a row for each sample. A
-// block sums a strip of whole channels and then normalises it, from registers or else from the
-// cache. Where strips are too few to fill the GPU, the blocks of a cluster share out the rows. The
+// block sums a tile of whole channels and then normalises it, from registers or else from the
+// cache. Where tiles are too few to fill the GPU, the blocks of a cluster share out the rows. The
 // launch bounds small tensors, and one read and one write the others.
 #include <cooperative_groups.h>
-
-#include <algorithm>
 
 #include "ops/batch_norm/batch_norm.cuh"
 
@@ -49,7 +47,7 @@ class column_rows {
   Index first_, stride_, end_;  // Offsets in elements.
 };
 
-// The blocks that share a strip, which may be one alone.
+// The blocks that share a tile, which may be one alone.
 struct cluster {
 #if __CUDA_ARCH__ >= 900
   // A block's memory may be written only once it has started.
@@ -74,7 +72,7 @@ struct cluster {
 };
 
 // A group is a warp, or a row of threads if that is longer.
-struct strip_job {
+struct tile_job {
   tn_divisor inner;
   int channels, groups;
 };
@@ -100,17 +98,17 @@ __device__ void share_sums(tn_norm_sums sums, int groups, tn_norm_sums *of_part)
   cluster::sync();
 }
 
-// The grid is strips by parts. Threads lie blockDim.x, a power of two, across the columns.
+// The grid is tiles by parts. Threads lie blockDim.x, a power of two, across the columns.
 template <typename T, bool BACKWARD, int HELD, typename Index>
 __global__ void __launch_bounds__(MOST_THREADS, 1)
-    normalize_strips(const tn_norm norm, const strip_job job) {
+    normalize_tiles(const tn_norm norm, const tile_job job) {
   extern __shared__ int4 memory[];
-  auto *lines = reinterpret_cast<tn_norm_line<tn_sum_t<T>> *>(memory);
-  auto *of_part = reinterpret_cast<tn_norm_sums *>(lines + blockDim.x);
-  int in_strip = threadIdx.x;
-  const int in_plane = tn_peel(in_strip, job.inner), inner = static_cast<int>(job.inner.value);
-  const Index channel = static_cast<Index>(blockIdx.x) * job.channels + in_strip;
-  const bool exists = in_strip < job.channels && channel < norm.plan.channels,
+  auto *affines = reinterpret_cast<tn_norm_affine<tn_sum_t<T>> *>(memory);
+  auto *of_part = reinterpret_cast<tn_norm_sums *>(affines + blockDim.x);
+  int in_tile = threadIdx.x;
+  const int in_plane = tn_peel(in_tile, job.inner), inner = static_cast<int>(job.inner.value);
+  const Index channel = static_cast<Index>(blockIdx.x) * job.channels + in_tile;
+  const bool exists = in_tile < job.channels && channel < norm.plan.channels,
              finishes = exists && in_plane == 0 && threadIdx.y == 0;
   column_rows<T, BACKWARD, HELD, Index> rows(norm, channel * inner + in_plane, exists);
   cluster::say_started();
@@ -131,29 +129,29 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
       const int column = threadIdx.x + tn_peel(part, job.inner);
       sums += of_part[part * blockDim.x + column];
     }
-    lines[in_strip] = tn_norm_finish_line<T, BACKWARD>(norm, channel, pivot, sums, blockIdx.y == 0);
+    affines[in_tile] =
+        tn_norm_finish_affine<T, BACKWARD>(norm, channel, pivot, sums, blockIdx.y == 0);
   }
   __syncthreads();
 
   if (!exists) return;
-  const auto line = lines[in_strip];
+  const auto affine = affines[in_tile];
   for (;; rows.move(-1)) {
-    rows.for_each([&](const auto &in, Index offset) { in.write(norm, line, offset); });
+    rows.for_each([&](const auto &in, Index offset) { in.write(norm, affine, offset); });
     if (!rows.has_previous()) break;
   }
 }
 
 struct arrangement {
   unsigned columns, rows;  // Of a block's threads.
-  unsigned parts;          // Blocks that share a strip.
-  bool is_spread;          // Over much of the GPU.
+  unsigned parts;          // Blocks that share a tile.
 };
 
-// Narrows the strips until there are blocks for much of the GPU, and then gives each block enough
-// threads to hold its rows. The limits are fitted to timings of random shapes on Hopper.
+// Narrows the tiles until there are blocks for much of the GPU, and then gives each block enough
+// threads to hold its rows.
 arrangement arrange(const tenon_call *call, const tn_norm_plan &plan) {
   constexpr unsigned FEWEST_THREADS = 128;
-  constexpr int64_t FEW_ROWS = 16, FEWEST_ROWS_TO_SHARE = 512;
+  constexpr int64_t FEW_ROWS = 2 * MOST_HELD, FEWEST_ROWS_TO_SHARE = MOST_THREADS / 2;
   const int64_t processors = call->device->multiprocessors;
   unsigned columns = plan.outer <= FEW_ROWS ? FEWEST_THREADS : TN_WARP,
            parts = plan.outer >= FEWEST_ROWS_TO_SHARE ? tn_largest_cluster(call) : 1;
@@ -167,24 +165,25 @@ arrangement arrange(const tenon_call *call, const tn_norm_plan &plan) {
   const int64_t for_a_thread = MOST_HELD * (blocks() > 2 * processors ? 2 : 1);
   unsigned rows = tn_max(FEWEST_THREADS / columns, parts);
   while (rows * columns < most_threads && rows * parts * for_a_thread < plan.outer) rows *= 2;
-  return {columns, rows, parts, is_spread()};
+  return {columns, rows, parts};
 }
 
 template <typename T, bool BACKWARD>
 tenon_status launch(tenon_call *call, const tn_norm &norm) {
   const tn_norm_plan &plan = norm.plan;
-  const auto [columns, rows, parts, is_spread] = arrange(call, plan);
-  const strip_job job = {tn_make_divisor(plan.inner), static_cast<int>(columns / plan.inner),
-                         static_cast<int>(tn_min(columns * rows / TN_WARP, rows))};
+  const auto [columns, rows, parts] = arrange(call, plan);
+  const tile_job job = {tn_make_divisor(plan.inner), static_cast<int>(columns / plan.inner),
+                        static_cast<int>(tn_min(columns * rows / TN_WARP, rows))};
   const tenon_launch_shape shape = {
       dim3(tenon_grid_size(plan.channels, job.channels), parts), dim3(columns, rows),
-      columns * (sizeof(tn_norm_line<tn_sum_t<T>>) + (parts + job.groups) * sizeof(tn_norm_sums))};
+      columns *
+          (sizeof(tn_norm_affine<tn_sum_t<T>>) + (parts + job.groups) * sizeof(tn_norm_sums))};
   const bool offsets_are_short =
       plan.outer + (MOST_HELD + 1) * rows * parts < INT32_MAX / (plan.channels * plan.inner);
-  const auto kernel = !offsets_are_short ? normalize_strips<T, BACKWARD, MOST_HELD, int64_t>
+  const auto kernel = !offsets_are_short ? normalize_tiles<T, BACKWARD, MOST_HELD, int64_t>
                       : plan.outer <= FEWEST_HELD * rows * parts
-                          ? normalize_strips<T, BACKWARD, FEWEST_HELD, int>
-                          : normalize_strips<T, BACKWARD, MOST_HELD, int>;
+                          ? normalize_tiles<T, BACKWARD, FEWEST_HELD, int>
+                          : normalize_tiles<T, BACKWARD, MOST_HELD, int>;
   return tn_launch_clusters(dim3(1, parts), call, kernel, shape, norm, job);
 }
 
@@ -195,24 +194,14 @@ tenon_status dispatch(tenon_call *call, const tn_norm &norm) {
 
 }  // namespace
 
-// A narrow strip fetches whole sectors for a few bytes, so it suits only a small tensor. A good fit
-// is faster than blocks that meet through memory.
-tn_fit tn_norm_fit_of_strips(const tenon_call *call, const tn_norm &norm) {
-  constexpr int64_t MOST_IN_ONE_OR_TWO_COLUMNS = 5 << 16, FEWEST_COLUMNS_FOR_LONG_WALKS = 8;
-  constexpr int64_t SHORT_WALK = 10, LONGEST_GOOD_WALK = 16, LONG_WALK = 32;  // A thread's rows.
-  const tn_norm_plan &plan = norm.plan;
-  if (plan.inner >= TN_WARP) return tn_fit::POOR;
-  const auto [columns, rows, parts, is_spread] = arrange(call, plan);
-  const bool walks_far = is_spread && columns >= FEWEST_COLUMNS_FOR_LONG_WALKS;
-  const int64_t walk = tn_ceil_div(plan.outer, rows * parts);
-  if (walk > (walks_far ? LONG_WALK : SHORT_WALK)) return tn_fit::POOR;
-  if (columns <= 2 && plan.outer * plan.channels * plan.inner > MOST_IN_ONE_OR_TWO_COLUMNS)
-    return tn_fit::POOR;
-  const int64_t good_walk =
-      plan.backward ? MOST_HELD : std::clamp<int64_t>(columns, MOST_HELD, LONGEST_GOOD_WALK);
-  return walk <= good_walk ? tn_fit::GOOD : tn_fit::FAIR;
+// A tile of under eight columns fetches whole sectors for a few bytes, so it is never read twice.
+int64_t tn_norm_tile_batches(const tenon_call *call, const tn_norm &norm) {
+  if (norm.plan.inner >= TN_WARP) return INT64_MAX;
+  const auto [columns, rows, parts] = arrange(call, norm.plan);
+  const int64_t batches = tn_ceil_div(norm.plan.outer, rows * parts * MOST_HELD);
+  return columns < 8 && batches > 1 ? INT64_MAX : batches;
 }
 
-tenon_status tn_norm_by_strip(tenon_call *call, const tn_norm &norm) {
+tenon_status tn_norm_by_tile(tenon_call *call, const tn_norm &norm) {
   return TN_DISPATCH_FLOAT(norm.plan.dtype, dispatch, call, norm);
 }

@@ -1,10 +1,10 @@
-// The recursion. A block takes one sample in one direction, and a thread keeps one pair of states
-// in registers. In each frame it needs one value from its neighbour, which costs one barrier; the
-// frames' log-probabilities are fetched a chunk ahead. The frames form a chain, so the latency of
-// one step bounds the speed.
+// The alpha and beta recursions. A block takes one sample in one direction, and a thread keeps one
+// pair of states in registers. In each frame it needs one value from its neighbour, which costs one
+// barrier; the frames' log-probabilities are fetched a chunk ahead. Each frame needs the last, so
+// the latency of one step bounds the speed.
 //
-// A target longer than the block goes in equal strips, each of which leaves its last label state,
-// frame by frame, for the next.
+// A target longer than the block goes in equal label tiles, each of which leaves its last label
+// state, frame by frame, for the next.
 #include "ops/ctc_loss/ctc_loss.cuh"
 
 namespace {
@@ -12,7 +12,7 @@ namespace {
 // Double needs twice the registers.
 template <typename T>
 constexpr int MOST_THREADS = sizeof(T) == 4 ? 1024 : 512;
-// Strips and tables spill from the registers of a larger block.
+// Label tiles and tables spill from the registers of a larger block.
 template <typename T>
 constexpr int ROOMY_THREADS = sizeof(T) == 4 ? 640 : MOST_THREADS<T>;
 // Also how often mantissas are renormalised. They change by less than 5 times in a frame.
@@ -92,32 +92,32 @@ __device__ bool check_sample(const tn_ctc &ctc, const tn_ctc_sample &at, int64_t
   return !__syncthreads_or(bad);
 }
 
-// One thread's part in one strip. The pointers advance a frame at a time.
+// One thread's part in one tile. The pointers advance a frame at a time.
 template <typename T>
-struct pair_sweep {
+struct pair_recursion {
   const T *blank_log_prob, *label_log_prob;
   int64_t frame_step;
   bool may_skip, reversed;
   tn_wide<T> *cell;  // In the table, or NULL.
   int64_t cell_step;
-  const tn_wide<T> *incoming;  // For the first thread, what the strip before left. Or NULL.
+  const tn_wide<T> *incoming;  // For the first thread, what the tile before left. Or NULL.
   tn_wide<T> *outgoing;        // For the last thread, where to leave it. Or NULL.
   unsigned threads;            // That take part.
 };
 
 // Returns the probability of having reached the pair's blank after all the frames.
-template <typename T, bool STRIPS, bool TABLES>
-__device__ tn_wide<T> sweep_pair(pair_sweep<T> s, int64_t frames, bool is_first_pair) {
-  // Two, so that one barrier a frame is enough. Slot 0 stands for the pair before the strip.
+template <typename T, bool TILED, bool TABLES>
+__device__ tn_wide<T> advance_pair(pair_recursion<T> s, int64_t frames, bool is_first_pair) {
+  // Two, so that one barrier a frame is enough. Slot 0 stands for the pair before the tile.
   __shared__ tn_wide<T> passed[2][MOST_THREADS<T> + 1];
   if (threadIdx.x == 0) passed[0][0] = passed[1][0] = zero<T>();
   tn_wide<T> blank = is_first_pair ? tn_wide<T>{1, 0} : zero<T>(), label = zero<T>();
-  tn_wide<T> from_strip = STRIPS && s.incoming ? *s.incoming++ : zero<T>();
+  tn_wide<T> from_tile = TILED && s.incoming ? *s.incoming++ : zero<T>();
 
   const auto enter = [&](int parity) {
     passed[parity][threadIdx.x + 1] = label;
-    if (STRIPS && s.incoming) passed[parity][0] = from_strip, from_strip = *s.incoming++;
-    if (STRIPS && s.outgoing) *s.outgoing++ = label;
+    if (TILED && s.incoming) passed[parity][0] = from_tile, from_tile = *s.incoming++;
+    if (TILED && s.outgoing) *s.outgoing++ = label;
     asm volatile("bar.sync 1, %0;" ::"r"(s.threads) : "memory");
     return add(blank, passed[parity][threadIdx.x]);
   };
@@ -165,21 +165,21 @@ __device__ void publish(const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch, int
   static_cast<T *>(ctc.loss)[sample] = static_cast<T>(tn_ctc_loss_of(ctc, likelihood));
 }
 
-template <typename T, bool STRIPS, bool TABLES>
-__device__ void sweep_sample(const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch, int64_t sample,
-                             const tn_ctc_sample &at, tn_wide<T> *edges) {
+template <typename T, bool TILED, bool TABLES>
+__device__ void advance_sample(const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch, int64_t sample,
+                               const tn_ctc_sample &at, tn_wide<T> *edges) {
   const bool reversed = TABLES && blockIdx.y == 1;
   const int64_t first_frame = reversed ? at.frames - 1 : 0, direction = reversed ? -1 : 1;
   const T *log_probs = static_cast<const T *>(ctc.log_probs) + sample * ctc.sample_stride +
                        first_frame * ctc.frame_stride;
-  for (int64_t first = 0, strip = 0; first <= at.count; first += blockDim.x, strip++) {
+  for (int64_t first = 0, tile = 0; first <= at.count; first += blockDim.x, tile++) {
     const int64_t pair = first + threadIdx.x, index = reversed ? at.count - 1 - pair : pair;
     const auto label_at = [&](int64_t i) { return tn_integer_at(ctc.targets, at.first_label + i); };
     const long long label = pair < at.count ? label_at(index) : ctc.options.blank;
-    pair_sweep<T> s = {log_probs + ctc.options.blank * ctc.class_stride,
-                       log_probs + label * ctc.class_stride, direction * ctc.frame_stride,
-                       pair > 0 && pair < at.count && label != label_at(index - direction),
-                       reversed};
+    pair_recursion<T> s = {log_probs + ctc.options.blank * ctc.class_stride,
+                           log_probs + label * ctc.class_stride, direction * ctc.frame_stride,
+                           pair > 0 && pair < at.count && label != label_at(index - direction),
+                           reversed};
     s.threads = static_cast<unsigned>(
         tn_min(blockDim.x, tn_ceil_div(at.count + 1 - first, TN_WARP) * TN_WARP));
     if (TABLES && pair < at.count) {
@@ -188,30 +188,30 @@ __device__ void sweep_sample(const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch
       s.cell_step = direction * at.count;
     }
     const int64_t edge_length = ctc.plan.frames + 2;
-    if (STRIPS && threadIdx.x == 0 && strip > 0) s.incoming = edges + (strip - 1) % 2 * edge_length;
-    if (STRIPS && threadIdx.x == blockDim.x - 1 && pair < at.count) {
-      s.outgoing = edges + strip % 2 * edge_length;
+    if (TILED && threadIdx.x == 0 && tile > 0) s.incoming = edges + (tile - 1) % 2 * edge_length;
+    if (TILED && threadIdx.x == blockDim.x - 1 && pair < at.count) {
+      s.outgoing = edges + tile % 2 * edge_length;
       s.outgoing[at.frames + 1] = zero<T>();  // The reader fetches one ahead.
     }
     if (threadIdx.x < s.threads) {
-      const tn_wide<T> reached = sweep_pair<T, STRIPS, TABLES>(s, at.frames, pair == 0);
+      const tn_wide<T> reached = advance_pair<T, TILED, TABLES>(s, at.frames, pair == 0);
       if (pair == at.count) publish(ctc, scratch, sample, reached);
     }
     __syncthreads();
   }
 }
 
-// Row 1 of the grid, if there is one, sweeps backward.
-template <typename T, bool STRIPS, bool TABLES, int THREADS>
+// Row 1 of the grid, if there is one, runs the beta recursion.
+template <typename T, bool TILED, bool TABLES, int THREADS>
 __global__ void __launch_bounds__(THREADS, 1)
-    sweep(const tn_ctc ctc, const tn_ctc_scratch<T> scratch, tn_wide<T> *edges,
-          const reporters report) {
-  if (STRIPS) edges += (blockIdx.x * int64_t{gridDim.y} + blockIdx.y) * 2 * (ctc.plan.frames + 2);
+    recursion(const tn_ctc ctc, const tn_ctc_scratch<T> scratch, tn_wide<T> *edges,
+              const reporters report) {
+  if (TILED) edges += (blockIdx.x * int64_t{gridDim.y} + blockIdx.y) * 2 * (ctc.plan.frames + 2);
   for (int64_t sample = blockIdx.x; sample < ctc.plan.samples; sample += gridDim.x) {
     const tn_ctc_sample at = tn_ctc_locate(ctc, scratch.first_labels, sample);
     const bool valid = check_sample(ctc, at, sample, report);
     if (valid && at.count <= at.frames) {
-      sweep_sample<T, STRIPS, TABLES>(ctc, scratch, sample, at, edges);
+      advance_sample<T, TILED, TABLES>(ctc, scratch, sample, at, edges);
     } else if (threadIdx.x == 0) {
       publish(ctc, scratch, sample, valid ? zero<T>() : tn_wide<T>{NAN, NAN});
     }
@@ -219,25 +219,26 @@ __global__ void __launch_bounds__(THREADS, 1)
 }
 
 template <typename T>
-auto kernel_for(bool strips, bool tables, int threads) {
+auto kernel_for(bool tiled, bool tables, int threads) {
   constexpr int ROOMY = ROOMY_THREADS<T>, MOST = MOST_THREADS<T>;
-  if (strips) return tables ? sweep<T, true, true, ROOMY> : sweep<T, true, false, ROOMY>;
-  if (!tables) return sweep<T, false, false, MOST>;
-  return threads <= ROOMY ? sweep<T, false, true, ROOMY> : sweep<T, false, true, MOST>;
+  if (tiled) return tables ? recursion<T, true, true, ROOMY> : recursion<T, true, false, ROOMY>;
+  if (!tables) return recursion<T, false, false, MOST>;
+  return threads <= ROOMY ? recursion<T, false, true, ROOMY> : recursion<T, false, true, MOST>;
 }
 
 }  // namespace
 
 template <typename T>
-tenon_status tn_ctc_sweep(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scratch<T> &scratch) {
+tenon_status tn_ctc_recursion(tenon_call *call, const tn_ctc &ctc,
+                              const tn_ctc_scratch<T> &scratch) {
   const tn_ctc_plan &plan = ctc.plan;
   const int64_t pairs = plan.longest_target + 1;
-  const bool strips = pairs > MOST_THREADS<T>, tables = scratch.forward != nullptr;
-  const int64_t strip_count = strips ? tn_ceil_div(pairs, ROOMY_THREADS<T>) : 1;
-  const auto threads = static_cast<unsigned>(tn_ceil_div(pairs, strip_count * TN_WARP) * TN_WARP);
+  const bool tiled = pairs > MOST_THREADS<T>, tables = scratch.forward != nullptr;
+  const int64_t tile_count = tiled ? tn_ceil_div(pairs, ROOMY_THREADS<T>) : 1;
+  const auto threads = static_cast<unsigned>(tn_ceil_div(pairs, tile_count * TN_WARP) * TN_WARP);
   const dim3 grid(tenon_grid_size(plan.samples, 1), tables ? 2 : 1);
   tn_wide<T> *edges = nullptr;
-  if (strips) {
+  if (tiled) {
     TENON_TRY(tenon_call_scratch(call, int64_t{grid.x} * grid.y,
                                  2 * (plan.frames + 2) * sizeof *edges,
                                  reinterpret_cast<void **>(&edges)));
@@ -245,9 +246,10 @@ tenon_status tn_ctc_sweep(tenon_call *call, const tn_ctc &ctc, const tn_ctc_scra
   const reporters report = {tenon_call_fault_reporter(call, TN_CTC_BAD_INPUT_LENGTH),
                             tenon_call_fault_reporter(call, TN_CTC_BAD_TARGET_LENGTH),
                             tenon_call_fault_reporter(call, TN_CTC_BAD_LABEL)};
-  return tenon_launch(call, kernel_for<T>(strips, tables, threads), {grid, threads}, ctc, scratch,
+  return tenon_launch(call, kernel_for<T>(tiled, tables, threads), {grid, threads}, ctc, scratch,
                       edges, report);
 }
 
-template tenon_status tn_ctc_sweep(tenon_call *, const tn_ctc &, const tn_ctc_scratch<float> &);
-template tenon_status tn_ctc_sweep(tenon_call *, const tn_ctc &, const tn_ctc_scratch<double> &);
+template tenon_status tn_ctc_recursion(tenon_call *, const tn_ctc &, const tn_ctc_scratch<float> &);
+template tenon_status tn_ctc_recursion(tenon_call *, const tn_ctc &,
+                                       const tn_ctc_scratch<double> &);

@@ -1,6 +1,7 @@
-// Finds the least and greatest key, and the low bits in which all keys agree, as floats that hold
-// whole numbers do: of all the elements, or of each column of slices. One read bounds the speed. A
-// second kernel adds up the first's results, so nothing has to be zeroed beforehand.
+// The min and max pass. Finds the least and greatest key, and the low bits in which all keys agree,
+// as floats that hold whole numbers do: of all the elements, or of each column of slices. One read
+// bounds the speed. A second kernel adds up the first's results, so nothing has to be zeroed
+// beforehand.
 #include <cub/block/block_reduce.cuh>
 
 #include "ops/unique/unique.cuh"
@@ -37,7 +38,7 @@ template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
     measure(const tn_key_format format, const void *elements, int64_t count, uint64_t widest_of_use,
             extent *of_block) {
-  tn_let_next_start();
+  tn_trigger_dependents();
   const Bits first = tn_keys<Bits>(format).key(*static_cast<const Bits *>(elements));
   Bits least = static_cast<Bits>(NOTHING.least), greatest = 0, varying = 0;
   tn_for_each_batch<Bits>(format, elements, count, [&](const auto &batch) {
@@ -68,9 +69,9 @@ __device__ tn_key_range plan(const tn_key_format &format, const extent &all, int
 
 __global__ void __launch_bounds__(THREADS)
     choose(const tn_key_format format, const extent *of_block, unsigned blocks, tn_bitmap bitmap,
-           tn_radix_counts *counts, tn_survey *survey) {
+           tn_radix_counts *counts, tn_key_summary *summary) {
   __shared__ tn_key_range range;
-  tn_await_previous();
+  tn_await_primary();
   extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
   for (unsigned i = threadIdx.x; i < blocks; i += THREADS) all = combine()(all, of_block[i]);
   all = reduce_block(all);
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(THREADS)
   __syncthreads();
   for (int64_t i = tn_thread_index(); i < range.bitmap_words; i += tn_thread_count())
     bitmap.words[i] = {};
-  if (tn_thread_index() == 0) *survey = {0, range};
+  if (tn_thread_index() == 0) *summary = {0, range};
   if (blockIdx.x == 0 && counts) counts->clear(static_cast<int>(format.size));
 }
 
@@ -98,7 +99,7 @@ __device__ extent reduce_columns(extent own, unsigned columns) {
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS)
     measure_columns(const tn_sequence s, unsigned columns, extent *of_block) {
-  tn_let_next_start();
+  tn_trigger_dependents();
   const tn_keys<Bits> format(s.format);
   const Bits *column = static_cast<const Bits *>(s.items) + threadIdx.x % columns;
   const int64_t rows = THREADS / columns, tile = rows * TN_KEYS_IN_FLIGHT;
@@ -122,7 +123,7 @@ __global__ void __launch_bounds__(THREADS)
 __global__ void __launch_bounds__(THREADS)
     plan_columns(const tn_key_format format, const extent *of_block, unsigned blocks,
                  unsigned columns, tn_key_range *ranges) {
-  tn_await_previous();
+  tn_await_primary();
   extent all = {NOTHING.least, NOTHING.greatest, NOTHING.varying};
   for (unsigned i = threadIdx.x; i < blocks * columns; i += THREADS / columns * columns)
     all = combine()(all, of_block[i]);
@@ -132,41 +133,42 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 template <typename Bits>
-tenon_status survey_columns(tenon_call *call, const tn_sequence &s, tn_key_range *ranges) {
-  const unsigned columns = tn_surveyed_columns(s),
-                 blocks = tn_resident_blocks(call, s.count, THREADS / columns * TN_KEYS_IN_FLIGHT,
-                                             BLOCKS_PER_PROCESSOR);
+tenon_status min_max_of_columns(tenon_call *call, const tn_sequence &s, tn_key_range *ranges) {
+  const unsigned columns = tn_measured_columns(s),
+                 blocks = tn_persistent_blocks(call, s.count, THREADS / columns * TN_KEYS_IN_FLIGHT,
+                                               BLOCKS_PER_PROCESSOR);
   tn_temporary<extent> of_block;
   TENON_TRY(of_block.allocate(call, blocks * columns));
   TENON_TRY(
       tenon_launch(call, measure_columns<Bits>, {blocks, THREADS}, s, columns, of_block.data()));
-  return tn_launch_next(call, plan_columns, {1, THREADS}, s.format, of_block.data(), blocks,
-                        columns, ranges);
+  return tn_launch_dependent(call, plan_columns, {1, THREADS}, s.format, of_block.data(), blocks,
+                             columns, ranges);
 }
 
 template <typename Bits>
-tenon_status survey_keys(tenon_call *call, const tn_sequence &s, tn_bitmap bitmap,
-                         tn_radix_counts *counts, tn_survey *out) {
+tenon_status min_max_of_keys(tenon_call *call, const tn_sequence &s, tn_bitmap bitmap,
+                             tn_radix_counts *counts, tn_key_summary *out) {
   const int64_t saves_a_pass = INT64_C(1) << (8 * sizeof(Bits) - TN_DIGIT_BITS);
   const uint64_t widest_of_use = tn_max(32 * bitmap.capacity, saves_a_pass);
   const unsigned blocks =
-      tn_resident_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
+      tn_persistent_blocks(call, s.count, THREADS * TN_KEYS_IN_FLIGHT, BLOCKS_PER_PROCESSOR);
   tn_temporary<extent> of_block;
   TENON_TRY(of_block.allocate(call, blocks));
   TENON_TRY(tenon_launch(call, measure<Bits>, {blocks, THREADS}, s.format, s.items, s.count,
                          widest_of_use, of_block.data()));
-  return tn_launch_next(call, choose,
-                        {tn_resident_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
-                        s.format, of_block.data(), blocks, bitmap, counts, out);
+  return tn_launch_dependent(
+      call, choose, {tn_persistent_blocks(call, bitmap.capacity + 1, THREADS * 8, 1), THREADS},
+      s.format, of_block.data(), blocks, bitmap, counts, out);
 }
 
 }  // namespace
 
-tenon_status tn_survey_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
-                            tn_radix_counts *counts, tn_survey *out) {
-  return TN_DISPATCH_BITS(elements.format.size, survey_keys, call, elements, bitmap, counts, out);
+tenon_status tn_min_max_of_keys(tenon_call *call, const tn_sequence &elements, tn_bitmap bitmap,
+                                tn_radix_counts *counts, tn_key_summary *out) {
+  return TN_DISPATCH_BITS(elements.format.size, min_max_of_keys, call, elements, bitmap, counts,
+                          out);
 }
 
-tenon_status tn_survey_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out) {
-  return TN_DISPATCH_BITS(slices.format.size, survey_columns, call, slices, out);
+tenon_status tn_min_max_of_columns(tenon_call *call, const tn_sequence &slices, tn_key_range *out) {
+  return TN_DISPATCH_BITS(slices.format.size, min_max_of_columns, call, slices, out);
 }

@@ -1,17 +1,29 @@
-// Products too small or too thin to repay a split into halves. Hopper's float64 tensor cores are as
-// fast as its float32 units, but need so few reads and instructions that tiles can be small enough
-// to fill the GPU. Elements are widened as they leave shared memory, so every product is exact and
-// no scratch is needed. Where tiles are still too few, the blocks of a cluster share out k.
+// Float64 tensor cores, for products too small or thin to repay split float16. Hopper's are as fast
+// as its float32 units, but need so few reads and instructions that tiles can be small enough to
+// fill the GPU. Elements are widened as they leave shared memory, so every product is exact and no
+// scratch is needed. Where tiles are still too few, the blocks of a cluster share out k (split-k).
 // The launch bounds small products, memory thin ones, and the tensor cores the rest.
 #include <cooperative_groups.h>
 #include <cuda_pipeline.h>
 
-#include <cstring>
-
-#include "ops/sgemm/sgemm_doubles.cuh"
 #include "ops/sgemm/sgemm_panel.cuh"
 
 namespace {
+
+constexpr int WARPS_IN_BLOCK = 4, BLOCKS_PER_PROCESSOR = 4;
+constexpr int MOST_PARTS = 8;  // A GPU may allow fewer: see tn_largest_cluster.
+
+// A block has a tile of results, and each warp a patch of it. Warps with the same patch are layers,
+// which share out each step along k.
+struct tile_shape {
+  int rows, columns, patch_rows, patch_columns;
+  int patches = rows / patch_rows * (columns / patch_columns);
+  int layers = WARPS_IN_BLOCK / patches, step = 16 * layers;
+};
+
+constexpr tile_shape TILINGS[] = {
+    {16, 16, 16, 16}, {16, 32, 16, 32}, {32, 32, 16, 32}, {64, 64, 32, 32}};
+constexpr int TILING_COUNT = sizeof TILINGS / sizeof *TILINGS;
 
 #if __CUDA_ARCH__ >= 900
 constexpr bool IS_FOR_HOPPER = true;
@@ -19,11 +31,11 @@ constexpr bool IS_FOR_HOPPER = true;
 constexpr bool IS_FOR_HOPPER = false;
 #endif
 
-constexpr int THREADS = TN_TILING_WARPS * TN_WARP, STAGES = 4;
+constexpr int THREADS = WARPS_IN_BLOCK * TN_WARP, STAGES = 4;
 constexpr int MMA_ROWS = 16, MMA_COLUMNS = 8, MMA_K = 8;
 
 template <int T>
-constexpr tn_tiling TILING = TN_TILINGS[T];
+constexpr tile_shape TILING = TILINGS[T];
 
 struct job {
   tn_product product;
@@ -148,7 +160,7 @@ __device__ void store_parts(const tn_product &p, tile_sums<T> &sums, tile_of_c t
        row += DOWN * gridDim.z) {
     float total = 0;
 #pragma unroll
-    for (unsigned part = 0; part < TN_MOST_PARTS; part++)
+    for (unsigned part = 0; part < MOST_PARTS; part++)
       total += part < gridDim.z ? *cluster.map_shared_rank(&sums[0][row][column], part) : 0;
     float *out = tile.corner + row * p.c.line_stride + column;
     *out = p.scaled(total, out);
@@ -160,7 +172,7 @@ __device__ void store_parts(const tn_product &p, tile_sums<T> &sums, tile_of_c t
 
 // The grid is tiles by batch by parts.
 template <int T, bool A_ALONG_K, bool B_ALONG_K>
-__global__ void __launch_bounds__(THREADS, TN_RESIDENT_TILES) multiply(const job j) {
+__global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) multiply_in_float64(const job j) {
   if (!IS_FOR_HOPPER) return;
   constexpr int ROWS = TILING<T>.rows, COLUMNS = TILING<T>.columns, STEP = TILING<T>.step;
   extern __shared__ float4 memory[];
@@ -211,7 +223,7 @@ __global__ void __launch_bounds__(THREADS, TN_RESIDENT_TILES) multiply(const job
 
 template <int T, bool A_ALONG_K, bool B_ALONG_K>
 tenon_status launch(tenon_call *call, const tn_product &p, unsigned parts) {
-  constexpr auto kernel = multiply<T, A_ALONG_K, B_ALONG_K>;
+  constexpr auto kernel = multiply_in_float64<T, A_ALONG_K, B_ALONG_K>;
   constexpr int STAGE_BYTES = sizeof(stage<T, A_ALONG_K, B_ALONG_K>);
   static_assert(sizeof(tile_sums<T>) <= STAGES * STAGE_BYTES);
   const unsigned down = tenon_grid_size(p.a.count, TILING<T>.rows),
@@ -233,32 +245,44 @@ tenon_status launch(tenon_call *call, const tn_product &p, unsigned parts) {
 }
 
 template <int T = 0>
-tenon_status launch_tiling(tenon_call *call, const tn_product &p, const tn_doubles_plan &plan) {
-  if constexpr (T + 1 < TN_TILING_COUNT) {
-    if (plan.tiling > T) return launch_tiling<T + 1>(call, p, plan);
+tenon_status launch_tiling(tenon_call *call, const tn_product &p, int tiling, int parts) {
+  if constexpr (T + 1 < TILING_COUNT) {
+    if (tiling > T) return launch_tiling<T + 1>(call, p, tiling, parts);
   }
   constexpr decltype(&launch<T, true, true>) BY_LAYOUT[2][2] = {
       {launch<T, false, false>, launch<T, false, true>},
       {launch<T, true, false>, launch<T, true, true>}};
-  return BY_LAYOUT[p.a.k_stride == 1][p.b.k_stride == 1](call, p, plan.parts);
+  return BY_LAYOUT[p.a.k_stride == 1][p.b.k_stride == 1](call, p, parts);
 }
 
-// The H20 and the H800 are Hoppers too, but with hardly any float64.
-bool has_fast_doubles(const tenon_device_info &device) {
-  return tn_newest_architecture() >= 900 && device.compute_capability == 90 &&
-         (strstr(device.name, "H100") || strstr(device.name, "H200"));
+int64_t count_tiles(const tn_product &p, const tile_shape &tile) {
+  return tn_ceil_div(p.a.count, tile.rows) * tn_ceil_div(p.b.count, tile.columns);
 }
 
 }  // namespace
 
-bool tn_can_multiply_doubles(const tenon_call *call, const tn_product &p) {
-  const tn_tiling &smallest = TN_TILINGS[0];
-  return has_fast_doubles(*call->device) && p.k <= INT32_MAX / 2 && p.batch <= UINT16_MAX &&
-         tn_ceil_div(p.a.count, smallest.rows) * tn_ceil_div(p.b.count, smallest.columns) <=
-             INT32_MAX;
+// Some Hoppers have hardly any float64.
+bool tn_can_multiply_in_float64(const tenon_call *call, const tn_product &p) {
+  return tn_newest_architecture() >= 900 && call->device->compute_capability == 90 &&
+         call->device->float64_ratio == 2 && p.k <= INT32_MAX / 2 && p.batch <= UINT16_MAX &&
+         count_tiles(p, TILINGS[0]) <= INT32_MAX;
 }
 
-tenon_status tn_multiply_doubles(tenon_call *call, const tn_product &p,
-                                 const tn_doubles_plan &plan) {
-  return launch_tiling(call, p, plan);
+// Takes the largest tile that can still give each multiprocessor a block, and is at most a fifth
+// padding. Then it splits k for as long as all the blocks can run at once.
+tenon_status tn_multiply_in_float64(tenon_call *call, const tn_product &p) {
+  constexpr int SHORTEST_PART = 128;
+  const int processors = call->device->multiprocessors;
+  const int allowed = tn_min(MOST_PARTS, tn_largest_cluster(call));
+  int parts = 1;
+  while (2 * parts <= allowed && p.k >= 2 * parts * SHORTEST_PART) parts *= 2;
+  const auto blocks = [&](int tiling) { return p.batch * count_tiles(p, TILINGS[tiling]) * parts; };
+  const auto area = [&](int tiling) {
+    return blocks(tiling) * TILINGS[tiling].rows * TILINGS[tiling].columns;
+  };
+  int tiling = TILING_COUNT - 1;
+  while (tiling > 0 && (blocks(tiling) < processors || area(tiling) > area(0) + area(0) / 4))
+    tiling--;
+  while (parts > 1 && blocks(tiling) > BLOCKS_PER_PROCESSOR * processors) parts /= 2;
+  return launch_tiling(call, p, tiling, parts);
 }

@@ -1,4 +1,5 @@
-// Float32 products on float16 tensor cores, after Ootomo and Yokota (2022), in three kernels.
+// Split float16: float32 products on float16 tensor cores, after Ootomo and Yokota (2022), in three
+// kernels.
 //
 // Split: each line is scaled by a power of two that brings its largest finite element just under
 // 2^15, and each element becomes high + low / 2^11 in two float16s, which keep 23 of its 24 bits.
@@ -10,10 +11,10 @@
 // Repair: an element more than 2^28 below its line's largest has fewer bits left. Where such losses
 // could reach a result's last bit, the result is left unwritten and
 // computed from the operands in plain float32.
-#ifndef TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
-#define TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
+#ifndef TENON_OPS_SGEMM_SGEMM_SPLIT_CUH_
+#define TENON_OPS_SGEMM_SGEMM_SPLIT_CUH_
 
-#include "ops/common/chain.cuh"
+#include "ops/common/dependent_launch.cuh"
 #include "ops/sgemm/sgemm.cuh"
 
 constexpr int TN_TILE = 128, TN_TILE_K = 64;
@@ -56,7 +57,7 @@ struct tn_tile_place {
   int64_t batch, row_band, column_band;
 };
 
-struct tn_halves_job {
+struct tn_split_job {
   tn_product product;  // Its rows are contiguous.
   tn_split_operand a, b;
   int steps;
@@ -73,8 +74,8 @@ struct tn_halves_job {
   }
 };
 
-bool tn_can_multiply_halves(const tenon_call *call);
-tenon_status tn_multiply_halves(tenon_call *call, const tn_halves_job &job);
-tenon_status tn_repair_unsure(tenon_call *call, const tn_halves_job &job);
+bool tn_has_warpgroup_mma(const tenon_call *call);
+tenon_status tn_multiply_split(tenon_call *call, const tn_split_job &job);
+tenon_status tn_repair_unsure(tenon_call *call, const tn_split_job &job);
 
-#endif  // TENON_OPS_SGEMM_SGEMM_HALVES_CUH_
+#endif  // TENON_OPS_SGEMM_SGEMM_SPLIT_CUH_

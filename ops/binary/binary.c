@@ -1,0 +1,39 @@
+#include "ops/binary/binary.h"
+
+static tenon_status shape(tenon_call *call) {
+  const tenon_tensor *a = call->inputs[0], *b = call->inputs[1];
+  TENON_TRY(tn_require_float(call, 0));
+  TENON_TRY(tenon_call_require_dtype(call, 1, a->dtype));
+  const int rank = a->rank > b->rank ? a->rank : b->rank;
+  int64_t sizes[TENON_MAX_RANK];
+  for (int i = 0; i < rank; i++) {
+    const int64_t in_a = tn_size_from_end(a, i), in_b = tn_size_from_end(b, i);
+    TENON_REQUIRE(in_a == in_b || in_a == 1 || in_b == 1, "a %s and b %s do not broadcast",
+                  TN_SHAPE_OF(a), TN_SHAPE_OF(b));
+    sizes[rank - 1 - i] = in_a == 1 ? in_b : in_a;
+  }
+  const tenon_tensor *larger = tenon_tensor_count(b) > tenon_tensor_count(a) ? b : a;
+  if (larger->rank == rank) tenon_call_set_output_layout(call, 0, tn_natural_layout(larger));
+  return tenon_call_declare_output(call, 0, a->dtype, rank, sizes);
+}
+
+enum { OPERAND = TENON_ARG_ANY_STRIDES | TENON_ARG_IN_PLACE };
+
+#define DEFINE_OP(op, text, ...)                                                                \
+  const tenon_op tn_##op##_op = {                                                               \
+      .struct_size = sizeof(tenon_op),                                                          \
+      .name = #op,                                                                              \
+      .summary = text,                                                                          \
+      .inputs = {{"a", OPERAND}, {"b", OPERAND}},                                               \
+      .outputs = {{"out", 0}},                                                                  \
+      .shape = shape,                                                                           \
+      .cpu = tn_##op##_cpu,                                                                     \
+      .cuda = TN_CUDA_KERNEL(tn_##op##_cuda),                                                   \
+  };                                                                                            \
+  tenon_status tenon_##op(tenon_request *request, const tenon_tensor *a, const tenon_tensor *b, \
+                          tenon_tensor *out) {                                                  \
+    return tenon_op_call(request, &tn_##op##_op, (const tenon_tensor *[]){a, b}, 2, NULL, &out, \
+                         1);                                                                    \
+  }
+
+TENON_BINARY_OPS(DEFINE_OP)

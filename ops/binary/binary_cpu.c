@@ -1,0 +1,61 @@
+// Goes along the output's fastest dimension, a row at a time. The usual strides have vectorised
+// loops of their own.
+#include <tgmath.h>
+
+#include "ops/binary/binary.h"
+
+typedef struct job {
+  const tenon_call *call;
+  tn_loop loop;
+} job;
+
+typedef struct formula {
+  float (*narrow)(float a, float b);
+  double (*wide)(double a, double b);
+} formula;
+
+TN_INLINE void map_row(tenon_dtype dtype, formula f, const job *j, int64_t first, int64_t count,
+                       int64_t a_step, int64_t b_step) {
+  char *out = (char *)j->call->outputs[0]->data + tn_loop_offset(&j->loop, TN_OUT, first);
+  const char *as = (char *)j->call->inputs[0]->data + tn_loop_offset(&j->loop, TN_A, first);
+  const char *bs = (char *)j->call->inputs[1]->data + tn_loop_offset(&j->loop, TN_B, first);
+  for (int64_t i = 0; i < count; i++) {
+    const double a = tn_load_float(dtype, as, i * a_step), b = tn_load_float(dtype, bs, i * b_step);
+    tn_store_float(dtype, out, i,
+                   dtype == TENON_FLOAT64 ? f.wide(a, b) : f.narrow((float)a, (float)b));
+  }
+}
+
+TN_INLINE void map(tenon_dtype dtype, formula f, const job *j, int64_t begin, int64_t end) {
+  const int64_t size = (int64_t)tenon_dtype_size(dtype), length = j->loop.shape[0];
+  const int64_t a_step = j->loop.strides[TN_A][0] / size, b_step = j->loop.strides[TN_B][0] / size;
+  for (int64_t count; begin < end; begin += count) {
+    count = tn_min(length - begin % length, end - begin);
+    if (a_step == 1 && b_step == 1) {
+      map_row(dtype, f, j, begin, count, 1, 1);
+    } else if (a_step == 1 && b_step == 0) {
+      map_row(dtype, f, j, begin, count, 1, 0);
+    } else {
+      map_row(dtype, f, j, begin, count, a_step, b_step);
+    }
+  }
+}
+
+static tenon_status run(const tenon_call *call, tenon_range_function range) {
+  job j = {call, tn_plan_loop(call->outputs[0], call->inputs[0], call->inputs[1])};
+  tenon_call_parallel_for(call, tenon_tensor_count(call->outputs[0]), TN_ELEMENTS_FOR_A_THREAD,
+                          range, &j);
+  return TENON_OK;
+}
+
+#define DEFINE_KERNEL(op, summary, expression)                              \
+  static inline float op##_narrow(float a, float b) { return expression; }  \
+  static inline double op##_wide(double a, double b) { return expression; } \
+  static void op##_range(void *context, int64_t begin, int64_t end) {       \
+    const job *j = context;                                                 \
+    const formula f = {op##_narrow, op##_wide};                             \
+    TN_SPECIALIZE_FLOAT(j->call->outputs[0]->dtype, map, f, j, begin, end); \
+  }                                                                         \
+  tenon_status tn_##op##_cpu(tenon_call *call) { return run(call, op##_range); }
+
+TENON_BINARY_OPS(DEFINE_KERNEL)

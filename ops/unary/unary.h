@@ -1,0 +1,8 @@
+#ifndef TENON_OPS_UNARY_UNARY_H_
+#define TENON_OPS_UNARY_UNARY_H_
+
+#include "ops/common/floats.h"
+
+TENON_UNARY_OPS(TN_DECLARE_ROW_KERNELS)
+
+#endif  // TENON_OPS_UNARY_UNARY_H_

@@ -1,0 +1,158 @@
+// Every row of tenon/op_families.h. A new row needs only its reference here.
+#include <numeric>
+
+#include "tests/support/harness.h"
+
+namespace {
+
+namespace reference {
+
+double relu(double x) { return std::isnan(x) ? x : std::max(x, 0.0); }
+double add(double a, double b) { return b + a; }
+double sum(const std::vector<double> &terms) {
+  return static_cast<double>(std::accumulate(terms.begin(), terms.end(), 0.0L));
+}
+
+}  // namespace reference
+
+#define WITH_REFERENCE(op, ...) std::pair{#op, reference::op},
+
+const std::vector<double> kSpecial = {-1, 0, 2, 1e-6, 60000, NAN, INFINITY, -INFINITY};
+
+// The element of `shape` that element `index` of `whole` maps to, by broadcasting.
+int64_t Project(int64_t index, const Shape &whole, const Shape &shape) {
+  int64_t projected = 0, stride = 1;
+  for (size_t i = 1; i <= shape.size(); index /= whole[whole.size() - i++]) {
+    const int64_t size = shape[shape.size() - i];
+    projected += size == 1 ? 0 : index % size * stride;
+    stride *= size;
+  }
+  return projected;
+}
+
+class Families : public DeviceTest {
+ protected:
+  void CheckBinary(const char *op, double (*formula)(double, double), const Array &a,
+                   const Array &b, const Shape &shape) {
+    std::vector<double> out(Array(a.dtype, shape).size());
+    for (size_t i = 0; i < out.size(); i++) {
+      const auto index = static_cast<int64_t>(i);
+      out[i] = formula(a[Project(index, shape, a.shape)], b[Project(index, shape, b.shape)]);
+    }
+    Conforms({op, {a, b}}, {Array(a.dtype, shape, out)}, 1);
+  }
+
+  void CheckReduction(const char *op, double (*formula)(const std::vector<double> &),
+                      const Array &x, const Shape &dims, bool keepdim) {
+    Shape kept = x.shape, dropped;
+    const auto rank = static_cast<int64_t>(kept.size());
+    for (int64_t i = 0; i < rank; i++) {
+      const bool is_reduced = dims.empty() || std::count(dims.begin(), dims.end(), i) ||
+                              std::count(dims.begin(), dims.end(), i - rank);
+      if (is_reduced) kept[i] = 1;
+      if (!is_reduced) dropped.push_back(kept[i]);
+    }
+    std::vector<std::vector<double>> terms(Array(x.dtype, kept).size());
+    for (int64_t i = 0; i < x.size(); i++) terms[Project(i, x.shape, kept)].push_back(x[i]);
+    std::vector<double> y(terms.size());
+    std::transform(terms.begin(), terms.end(), y.begin(), formula);
+    // A sum's roundings are those of its partial sums. A half's one rounding dwarfs them.
+    const bool is_half = tenon_dtype_size(x.dtype) == 2;
+    Conforms({op, {x}, {{"dims", dims}, {"keepdim", keepdim}}},
+             {Array(x.dtype, keepdim ? kept : dropped, y)}, is_half ? 1 : 16,
+             is_half || terms.empty() ? 1 : std::sqrt(terms[0].size() + 1));
+  }
+};
+
+TEST_P(Families, UnaryOpsInEveryTypeAndLayout) {
+  for (const auto &[op, formula] : {TENON_UNARY_OPS(WITH_REFERENCE)}) {
+    for (const tenon_dtype dtype : kFloatTypes) {
+      for (const Array &x : {Array(dtype, {8}, kSpecial), Normal(dtype, {}), Normal(dtype, {0}),
+                             Normal(dtype, {1024}), Normal(dtype, {3, 7, 3331})}) {
+        std::vector<double> y(x.size());
+        std::transform(x.values.begin(), x.values.end(), y.begin(), formula);
+        Conforms({op, {x}}, {Array(dtype, x.shape, y)}, 1);
+      }
+    }
+    Refuses({op, {Array(TENON_INT32, {2})}}, {"x has dtype int32"});
+  }
+}
+
+TEST_P(Families, BinaryOpsBroadcastInEveryTypeAndLayout) {
+  const std::vector<std::array<Shape, 3>> shapes = {
+      {{{}, {}, {}}},
+      {{{1027}, {1027}, {1027}}},
+      {{{5, 64}, {64}, {5, 64}}},
+      {{{}, {3, 17}, {3, 17}}},
+      {{{0, 3}, {1, 3}, {0, 3}}},
+      {{{2, 5, 13, 13}, {5, 1, 1}, {2, 5, 13, 13}}},
+      {{{2, 1, 3, 1, 2, 1, 2, 1}, {2, 1, 3, 1, 2, 1, 9}, {2, 2, 3, 3, 2, 2, 2, 9}}},
+      {{{263, 1}, {1, 257}, {263, 257}}}};
+  for (const auto &[op, formula] : {TENON_BINARY_OPS(WITH_REFERENCE)}) {
+    for (const tenon_dtype dtype : kFloatTypes) {
+      CheckBinary(op, formula, {dtype, {8, 1}, kSpecial}, {dtype, {8}, kSpecial}, {8, 8});
+      for (const auto &[a, b, out] : shapes)
+        CheckBinary(op, formula, Normal(dtype, a), Normal(dtype, b), out);
+    }
+    const Array x(TENON_FLOAT32, {2, 3});
+    Refuses({op, {x, Array(TENON_FLOAT32, {2})}}, {"a [2, 3] and b [2] do not broadcast"});
+    Refuses({op, {x, Array(TENON_FLOAT16, {3})}}, {"b has dtype float16", "float32"});
+  }
+}
+
+TEST_P(Families, BinaryOpsWorkInPlaceAndKeepChannelsLast) {
+  const Array x = Normal(TENON_FLOAT32, {2, 4, 3, 5}), bias = Normal(TENON_FLOAT32, {4, 1, 1});
+  for (const char *op : kBinaryOps) {
+    const Call call = {op, {bias, x}};
+    const Array expected = Results(call).at(0);
+    std::vector<Tensor> inputs = UploadInputs(call, SHIM_CHANNELS_LAST), fresh,
+                        in_place = {inputs[1]};
+    ASSERT_OK(Invoke(call, inputs, &fresh));
+    EXPECT_EQ(fresh[0].strides[1], 1);
+    const uint64_t allocations = request_stats().allocations;
+    ASSERT_OK(Invoke(call, inputs, &in_place));
+    EXPECT_EQ(request_stats().allocations, allocations);
+    EXPECT_TRUE(Close(Download(inputs[1]), expected));
+  }
+}
+
+TEST_P(Families, ReductionsAlongAnyDimensionsInEveryTypeAndLayout) {
+  const std::vector<std::pair<Shape, Shape>> cases = {{{}, {}},
+                                                      {{}, {-1}},
+                                                      {{3, 0}, {1}},
+                                                      {{3, 0}, {0}},
+                                                      {{1, 1}, {0}},
+                                                      {{300, 3}, {-1}},
+                                                      {{5, 1001}, {1}},
+                                                      {{70, 131}, {0}},
+                                                      {{4, 5, 6}, {}},
+                                                      {{4, 5, 66}, {1}},
+                                                      {{9, 5, 7, 7}, {3, 0, 2}},
+                                                      {{70001}, {}},
+                                                      {{3, 9001}, {1}},
+                                                      {{2100, 35}, {0}},
+                                                      {{2, 3, 2, 3, 2, 3}, {1, 3, 5}}};
+  for (const auto &[op, formula] : {TENON_REDUCTION_OPS(WITH_REFERENCE)}) {
+    for (const tenon_dtype dtype : kFloatTypes) {
+      CheckReduction(op, formula, {dtype, {4, 2}, kSpecial}, {1}, false);
+      for (const auto &[shape, dims] : cases) {
+        SCOPED_TRACE(testing::PrintToString(shape) + testing::PrintToString(dims));
+        CheckReduction(op, formula, Normal(dtype, shape), dims, Integer(0, 1));
+      }
+    }
+    const Array x(TENON_FLOAT32, {2, 3});
+    Refuses({op, {x}, {{"dims", 2}}}, {"dim is 2", "-2 to 1"});
+    Refuses({op, {x}, {{"dims", 1, -1}}}, {"dimension 1 twice"});
+  }
+}
+
+// In 16 bits, the total would stop at 2,048 or at 256.
+TEST_P(Families, HalvesAreSummedInFloat32) {
+  for (const tenon_dtype dtype : {TENON_FLOAT16, TENON_BFLOAT16}) {
+    EXPECT_EQ(Results({"sum", {Array(dtype, {1 << 15, 2}, 1)}, {{"dims", 0}}}).at(0)[1], 1 << 15);
+  }
+}
+
+ON_EVERY_DEVICE(Families);
+
+}  // namespace
