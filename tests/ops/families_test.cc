@@ -15,7 +15,7 @@ double sum(const std::vector<double> &terms) {
 
 }  // namespace reference
 
-#define WITH_REFERENCE(op, ...) std::pair{#op, reference::op},
+#define WITH_REFERENCE(op, ...) std::pair{#op, &reference::op},
 
 const std::vector<double> kSpecial = {-1, 0, 2, 1e-6, 60000, NAN, INFINITY, -INFINITY};
 

@@ -155,7 +155,7 @@ def _named_value(op: str, name: str, value: Attribute) -> _NamedValue:
         integers = (c_int64 * len(value))(*(_int64(op, name, int(item)) for item in value))
         kind, held = _INTS, _Value(list=_List(ctypes.cast(integers, c_void_p), len(value)))
     elif isinstance(value, Sequence) and all(type(item) in (int, float) for item in value):
-        reals = (c_double * len(value))(*value)
+        reals = (c_double * len(value))(*map(float, value))
         kind, held = _FLOATS, _Value(list=_List(ctypes.cast(reals, c_void_p), len(value)))
     else:
         raise Error(f"{op}: {name} is {value!r}, but must be a bool, a number, a string or a list")
