@@ -22,7 +22,9 @@ def add_product(c, a, b, **scales):
 
 
 def add(a, b, alpha=1):
-    if alpha == 1 and torch.is_tensor(b) and a.dtype == b.dtype and a.device == b.device:
+    """Tenon has no alpha, Python numbers or promotion, so those samples are left out."""
+    kinds = {(x.dtype, x.device) if torch.is_tensor(x) else None for x in (a, b)}
+    if alpha == 1 and len(kinds) == 1 and None not in kinds:
         torch.testing.assert_close(tenon.call("add", a, b)[0], a + b, equal_nan=True)
 
 
