@@ -1,4 +1,4 @@
-// One sample at a time, in double. The loss needs two rows of states. For the gradient, the forward
+// One sample at a time, in double. The loss needs two rows of states. For the gradient, the alpha
 // recursion keeps its label states, and the beta recursion meets them frame by frame.
 #include <math.h>
 

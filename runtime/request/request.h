@@ -49,7 +49,7 @@ struct tenon_request {
   bool caching;
   tenon_fault *fault;               // Where kernels report.
   unsigned long long fault_ticket;  // Tells this use's fault from an earlier one's.
-  bool has_replayed_fault;          // The readback's replayed_fault belongs to this use.
+  bool has_replayed_fault;          // readback->replayed_fault belongs to this use.
   bool may_fault;                   // A kernel has been told where to report.
   int64_t fill_count;
 
