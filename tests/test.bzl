@@ -17,6 +17,7 @@ def tenon_test(name, srcs = None, deps = [], on_gpu_host = True, **kwargs):
         # GCC raises both of these warnings inside GoogleTest's macros and <regex>.
         copts = ["-O1", "-Wno-dangling-else", "-Wno-maybe-uninitialized"],
         linkstatic = True,
+        timeout = "long",  # Under ASan, the slowest take five minutes.
         tags = ["gpu_host"] if on_gpu_host else [],
         **kwargs
     )
