@@ -1,12 +1,11 @@
 #include "profiler/attachment.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include "runtime/graph/executable.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/base/thread.h"
 #include "runtime/graph/executable.h"
 
 // How long to hold other requests up while waiting for the last of them to leave CUDA. Each try is
@@ -153,12 +152,8 @@ static bool wake_teardown_thread(void) {
     if (atexit(stop_at_exit) != 0) return false;
     teardown_thread.process = getpid();
   }
-  sigset_t all, hosts;  // The host's signals are for the host's threads.
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &hosts);
   teardown_thread.running = teardown_thread.joinable =
-      pthread_create(&teardown_thread.thread, NULL, settle_when_due, NULL) == 0;
-  pthread_sigmask(SIG_SETMASK, &hosts, NULL);
+      tn_start_thread(&teardown_thread.thread, settle_when_due, NULL);
   return teardown_thread.running;
 }
 

@@ -3,12 +3,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "runtime/base/cgroup.h"
 #include "runtime/base/host_memory.h"
+#include "runtime/base/thread.h"
 
 // Several ranges for each thread even out their speeds.
 enum { MOST_THREADS = 1024, RANGES_PER_THREAD = 4 };
@@ -76,20 +76,10 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-// The host's signals are not for Tenon's threads.
-static bool start_thread(tn_thread_pool *pool) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const bool started = pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (started) pthread_setname_np(pool->threads[pool->started++], "tenon-cpu");
-  return started;
-}
-
 static void run_with_own_threads(tn_thread_pool *pool, loop *l, int helpers) {
   pthread_mutex_lock(&pool->lock);
-  while (pool->started < helpers && start_thread(pool)) {
+  while (pool->started < helpers && tn_start_thread(&pool->threads[pool->started], serve, pool)) {
+    pthread_setname_np(pool->threads[pool->started++], "tenon-cpu");
   }
   l->helpers_wanted = helpers;
   l->next = pool->loops;
