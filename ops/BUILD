@@ -1,21 +1,8 @@
-load("//third_party:rules.bzl", "tenon_library")
+load("//third_party:rules.bzl", "tenon_api", "tenon_library")
 
-filegroup(
-    name = "public_headers",
-    srcs = glob(["include/tenon/*"]),
-    visibility = ["//:__pkg__"],
-)
-
-cc_library(
+tenon_api(
     name = "api",
-    hdrs = [":public_headers"],
-    strip_include_prefix = "include",
-    visibility = [
-        "//:__pkg__",
-        "//ops:__subpackages__",
-        "//tests/support:__pkg__",
-    ],
-    deps = ["//runtime:api"],
+    visibility = ["//:__subpackages__"],
 )
 
 tenon_library(

@@ -1,17 +1,12 @@
+load("//third_party:rules.bzl", "tenon_api")
+
 exports_files(["exports.lds"])
 
-filegroup(
-    name = "public_headers",
-    srcs = glob(["include/tenon/*"]),
-    visibility = ["//:__pkg__"],
-)
-
-# The public headers alone. This is all that ops/ may see of the runtime.
-cc_library(
+# This is all that ops/ may see of the runtime.
+tenon_api(
     name = "api",
-    hdrs = [":public_headers"],
-    strip_include_prefix = "include",
     visibility = ["//:__subpackages__"],
+    deps = [],
 )
 
 cc_library(

@@ -4,14 +4,10 @@ static tenon_status shape(tenon_call *call) {
   const tenon_tensor *a = call->inputs[0], *b = call->inputs[1];
   TENON_TRY(tn_require_float(call, 0));
   TENON_TRY(tenon_call_require_dtype(call, 1, a->dtype));
-  const int rank = a->rank > b->rank ? a->rank : b->rank;
+  int rank = 0;
   int64_t sizes[TENON_MAX_RANK];
-  for (int i = 0; i < rank; i++) {
-    const int64_t in_a = tn_size_from_end(a, i), in_b = tn_size_from_end(b, i);
-    TENON_REQUIRE(in_a == in_b || in_a == 1 || in_b == 1, "a %s and b %s do not broadcast",
-                  TN_SHAPE_OF(a), TN_SHAPE_OF(b));
-    sizes[rank - 1 - i] = in_a == 1 ? in_b : in_a;
-  }
+  TENON_REQUIRE(tn_broadcast_with(a, 0, &rank, sizes) && tn_broadcast_with(b, 0, &rank, sizes),
+                "a %s and b %s do not broadcast", TN_SHAPE_OF(a), TN_SHAPE_OF(b));
   const tenon_tensor *larger = tenon_tensor_count(b) > tenon_tensor_count(a) ? b : a;
   if (larger->rank == rank) tenon_call_set_output_layout(call, 0, tn_natural_layout(larger));
   return tenon_call_declare_output(call, 0, a->dtype, rank, sizes);

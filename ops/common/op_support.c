@@ -22,6 +22,18 @@ tenon_status tn_require_float(const tenon_call *call, int index) {
   return TENON_OK;
 }
 
+bool tn_broadcast_with(const tenon_tensor *tensor, int skipped, int *rank, int64_t *shape) {
+  const int added = (int)tn_max(tensor->rank - *rank, 0);
+  *rank += added;
+  for (int i = *rank - 1; i >= 0; i--) shape[i] = i < added ? 1 : shape[i - added];
+  for (int i = skipped; i < *rank; i++) {
+    int64_t *size = &shape[*rank - 1 - i], own = tn_size_from_end(tensor, i);
+    if (*size == 1) *size = own;
+    if (own != 1 && own != *size) return false;
+  }
+  return true;
+}
+
 tenon_layout tn_natural_layout(const tenon_tensor *tensor) {
   return !tenon_tensor_is_contiguous(tensor) &&
                  tenon_tensor_has_layout(tensor, TENON_LAYOUT_CHANNELS_LAST)

@@ -74,6 +74,11 @@ TN_C_LINKAGE tenon_status tn_find_axis(const tenon_tensor *x, int64_t dim, tn_ax
 // Fails, naming the input, unless it is float16, bfloat16, float32 or float64.
 TN_C_LINKAGE tenon_status tn_require_float(const tenon_call *call, int index);
 
+// Widens `shape`, of `rank`, so that the tensor broadcasts to it, if it can. The last `skipped`
+// dimensions of both are left alone. Start from a rank of 0.
+TN_C_LINKAGE bool tn_broadcast_with(const tenon_tensor *tensor, int skipped, int *rank,
+                                    int64_t *shape);
+
 // Channels-last if the tensor lies that way and is not also contiguous.
 TN_C_LINKAGE tenon_layout tn_natural_layout(const tenon_tensor *tensor);
 

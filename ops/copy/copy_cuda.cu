@@ -1,7 +1,7 @@
 // Copies between contiguous tensors of one type go to the copy engines. Anything else is one thread
 // an element, in the target's order, so writes coalesce and memory bounds the speed. Kernels reach
 // pinned memory directly; other host memory is packed or unpacked by the host.
-#include "ops/common/kernel_support.cuh"
+#include "ops/common/loop.cuh"
 #include "ops/copy/copy.h"
 
 namespace {
@@ -13,23 +13,16 @@ struct copy_job {
   char *to;
   tenon_dtype from_type, to_type;
   int64_t count;
-  tn_loop loop;
-  tn_divisor sizes[TENON_MAX_RANK];
+  tn_device_loop<2> loop;
 };
 
 // With Bits void it converts; otherwise it moves that type.
 template <typename Bits>
 __global__ void __launch_bounds__(THREADS) copy_elements(const copy_job job) {
   for (int64_t i = tn_thread_index(); i < job.count; i += tn_thread_count()) {
-    const char *from = job.from;
-    char *to = job.to;
-    int64_t rest = i;
-#pragma unroll 1
-    for (int dim = 0; dim < job.loop.rank; dim++) {
-      const int64_t index = tn_peel(rest, job.sizes[dim]);
-      from += index * job.loop.strides[TN_FROM][dim];
-      to += index * job.loop.strides[TN_TO][dim];
-    }
+    const auto place = job.loop.locate(i);
+    const char *from = job.from + place.offsets[TN_FROM];
+    char *to = job.to + place.offsets[TN_TO];
     if constexpr (std::is_void_v<Bits>) {
       tn_convert(job.from_type, from, job.to_type, to);
     } else {
@@ -45,34 +38,31 @@ tenon_status launch(const tenon_call *call, const copy_job &job) {
 }
 
 // Makes each element 16 bytes of the fastest dimension, where everything lines up for that.
-bool widen_to_vectors(copy_job *job, int64_t size) {
-  tn_loop *loop = &job->loop;
+bool widen_to_vectors(tn_loop *loop, int64_t size) {
   bool lined_up = loop->strides[TN_FROM][0] == size && loop->strides[TN_TO][0] == size &&
-                  loop->shape[0] * size % 16 == 0 && tn_is_vector_aligned(job->from) &&
-                  tn_is_vector_aligned(job->to);
+                  loop->shape[0] * size % 16 == 0;
   for (int dim = 1; dim < loop->rank; dim++) {
     lined_up &= loop->strides[TN_FROM][dim] % 16 == 0 && loop->strides[TN_TO][dim] % 16 == 0;
   }
   if (!lined_up) return false;
   loop->shape[0] /= 16 / size;
-  job->count /= 16 / size;
   loop->strides[TN_FROM][0] = loop->strides[TN_TO][0] = 16;
   return true;
 }
 
 tenon_status copy_by_kernel(const tenon_call *call, const tenon_tensor *from,
                             const tenon_tensor *to) {
-  copy_job job = {static_cast<const char *>(from->data),
-                  static_cast<char *>(to->data),
-                  from->dtype,
-                  to->dtype,
-                  tenon_tensor_count(to),
-                  tn_plan_loop(to, from, nullptr),
-                  {}};
+  tn_loop loop = tn_plan_loop(to, from, nullptr);
   const auto size = static_cast<int64_t>(tenon_dtype_size(to->dtype));
-  const bool as_vectors = from->dtype == to->dtype && widen_to_vectors(&job, size);
-  for (int dim = 0; dim < job.loop.rank; dim++)
-    job.sizes[dim] = tn_make_divisor(job.loop.shape[dim]);
+  const bool as_vectors = from->dtype == to->dtype && tn_is_vector_aligned(from->data) &&
+                          tn_is_vector_aligned(to->data) && widen_to_vectors(&loop, size);
+  const int64_t count = tenon_tensor_count(to) / (as_vectors ? 16 / size : 1);
+  const copy_job job = {static_cast<const char *>(from->data),
+                        static_cast<char *>(to->data),
+                        from->dtype,
+                        to->dtype,
+                        count,
+                        tn_device_loop<2>(loop)};
   if (as_vectors) return launch<uint4>(call, job);
   return from->dtype == to->dtype ? TN_DISPATCH_BITS(size, launch, call, job)
                                   : launch<void>(call, job);

@@ -26,17 +26,13 @@ static tenon_status shape(tenon_call *call) {
                 "the inner sizes must match, but a %s gives %" PRId64 " and b %s gives %" PRId64,
                 TN_SHAPE_OF(a), k, TN_SHAPE_OF(b), tn_matrix_size(b, options->trans_b, 0));
 
-  const int rank = a->rank > b->rank ? a->rank : b->rank;
+  int rank = 0;
   int64_t sizes[TENON_MAX_RANK];
+  TENON_REQUIRE(tn_broadcast_with(a, 2, &rank, sizes) && tn_broadcast_with(b, 2, &rank, sizes),
+                "the batch dimensions of a %s and b %s do not broadcast", TN_SHAPE_OF(a),
+                TN_SHAPE_OF(b));
   sizes[rank - 2] = tn_matrix_size(a, options->trans_a, 0);
   sizes[rank - 1] = tn_matrix_size(b, options->trans_b, 1);
-  for (int i = 2; i < rank; i++) {
-    const int64_t in_a = tn_size_from_end(a, i), in_b = tn_size_from_end(b, i);
-    TENON_REQUIRE(in_a == in_b || in_a == 1 || in_b == 1,
-                  "the batch dimensions of a %s and b %s do not broadcast", TN_SHAPE_OF(a),
-                  TN_SHAPE_OF(b));
-    sizes[rank - 1 - i] = in_a == 1 ? in_b : in_a;
-  }
   for (int i = 0; c && i < c->rank; i++) {
     TENON_REQUIRE(
         i < rank && (tn_size_from_end(c, i) == 1 || tn_size_from_end(c, i) == sizes[rank - 1 - i]),

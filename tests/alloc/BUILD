@@ -32,10 +32,7 @@ tenon_library(
 
 tenon_test(
     name = "hazards_test",
-    deps = [
-        "//tests/support:gpu_tools",
-        "//tests/support:harness",
-    ],
+    deps = ["//tests/support:harness"],
 )
 
 # tests/gpu/run has compute-sanitizer watch this with the cache on and off.

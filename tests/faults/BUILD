@@ -21,10 +21,7 @@ tenon_test(
 [
     tenon_test(
         name = name,
-        deps = [
-            "//tests/support:harness",
-            "//third_party:dlpack",
-        ],
+        deps = ["//tests/support:harness"],
     )
     for name in [
         "budget_test",

@@ -24,18 +24,13 @@ tenon_test(
     name = "cuda_host_test",
     deps = [
         ":trace_soak",
-        "//tests/support:gpu_tools",
         "//tests/support:harness",
-        "//third_party:dlpack",
     ],
 )
 
 tenon_test(
     name = "full_gpu_test",
-    deps = [
-        "//tests/support:gpu_tools",
-        "//tests/support:harness",
-    ],
+    deps = ["//tests/support:harness"],
 )
 
 [

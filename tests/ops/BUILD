@@ -7,10 +7,7 @@ package(default_testonly = True)
 [
     tenon_test(
         name = source.removesuffix(".cc"),
-        deps = [
-            "//tests/support:gpu_tools",
-            "//tests/support:harness",
-        ],
+        deps = ["//tests/support:harness"],
     )
     for source in glob(
         ["*_test.cc"],

@@ -21,7 +21,6 @@ package(default_testonly = True)
     tenon_test(
         name = name,
         deps = [
-            "//tests/support:gpu_tools",
             "//tests/support:harness",
             "//third_party:jansson",
         ],

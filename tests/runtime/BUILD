@@ -22,9 +22,7 @@ ON_THE_FAKE_GPU = [
         name = source.removesuffix(".cc"),
         deps = [
             ":ops",
-            "//tests/support:gpu_tools",
             "//tests/support:harness",
-            "//third_party:dlpack",
         ],
     )
     for source in glob(

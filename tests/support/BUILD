@@ -41,7 +41,9 @@ cc_library(
     linkstatic = True,
     deps = [
         ":checks",
+        ":gpu_tools",
         ":shims",
+        "//third_party:dlpack",
     ],
 )
 
