@@ -14,6 +14,7 @@ tenon_status tenon_runtime_create(const tenon_runtime_options *options, tenon_ru
                                    .profiler = &tn_request_profiler,
                                    .tracer = &tn_cupti_tracer,
                                    .ops = tn_builtin_ops,
+                                   .core_op_count = TN_CORE_OP_COUNT,
                                    .copy_op = &tn_copy_op};
   return tn_runtime_create(&wiring, options, out);
 }

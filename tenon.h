@@ -4,8 +4,11 @@
 
 #include "tenon/dlpack.h"
 #include "tenon/graph.h"
+#include "tenon/host.h"
+#include "tenon/index_ops.h"
 #include "tenon/kernel.h"
 #include "tenon/memory.h"
+#include "tenon/nn_ops.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
 #include "tenon/plugin.h"

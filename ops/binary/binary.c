@@ -1,8 +1,7 @@
 #include "ops/binary/binary.h"
 
-static tenon_status shape(tenon_call *call) {
+static tenon_status broadcast(tenon_call *call, tenon_dtype result) {
   const tenon_tensor *a = call->inputs[0], *b = call->inputs[1];
-  TENON_TRY(tn_require_float(call, 0));
   TENON_TRY(tenon_call_require_dtype(call, 1, a->dtype));
   int rank = 0;
   int64_t sizes[TENON_MAX_RANK];
@@ -10,19 +9,22 @@ static tenon_status shape(tenon_call *call) {
                 "a %s and b %s do not broadcast", TN_SHAPE_OF(a), TN_SHAPE_OF(b));
   const tenon_tensor *larger = tenon_tensor_count(b) > tenon_tensor_count(a) ? b : a;
   if (larger->rank == rank) tenon_call_set_output_layout(call, 0, tn_natural_layout(larger));
-  return tenon_call_declare_output(call, 0, a->dtype, rank, sizes);
+  return tenon_call_declare_output(call, 0, result, rank, sizes);
 }
+
+static tenon_status arithmetic(tenon_call *call) { return broadcast(call, call->inputs[0]->dtype); }
+static tenon_status comparison(tenon_call *call) { return broadcast(call, TENON_BOOL); }
 
 enum { OPERAND = TENON_ARG_ANY_STRIDES | TENON_ARG_IN_PLACE };
 
-#define DEFINE_OP(op, text, ...)                                                                \
+#define DEFINE_OP(op, text, shape_function)                                                     \
   const tenon_op tn_##op##_op = {                                                               \
       .struct_size = sizeof(tenon_op),                                                          \
       .name = #op,                                                                              \
       .summary = text,                                                                          \
       .inputs = {{"a", OPERAND}, {"b", OPERAND}},                                               \
       .outputs = {{"out", 0}},                                                                  \
-      .shape = shape,                                                                           \
+      .shape = shape_function,                                                                  \
       .cpu = tn_##op##_cpu,                                                                     \
       .cuda = TN_CUDA_KERNEL(tn_##op##_cuda),                                                   \
   };                                                                                            \
@@ -32,4 +34,8 @@ enum { OPERAND = TENON_ARG_ANY_STRIDES | TENON_ARG_IN_PLACE };
                          1);                                                                    \
   }
 
-TENON_BINARY_OPS(DEFINE_OP)
+#define DEFINE_ARITHMETIC(op, text, ...) DEFINE_OP(op, text, arithmetic)
+#define DEFINE_COMPARISON(op, text, ...) DEFINE_OP(op, text, comparison)
+
+TENON_BINARY_OPS(DEFINE_ARITHMETIC)
+TENON_COMPARISON_OPS(DEFINE_COMPARISON)

@@ -1,6 +1,7 @@
 // A thread takes 16 bytes of a row of the output. It moves each operand's share in one access where
 // that is contiguous and aligned, and otherwise singly. So one kernel for each op and type serves
-// every broadcast and layout. Memory bounds it.
+// every broadcast and layout. Memory bounds it. Integers and comparisons, which are mostly shapes
+// and masks, have one kernel for all types, with a thread an element.
 #include "ops/binary/binary.h"
 #include "ops/common/loop.cuh"
 
@@ -9,9 +10,9 @@ namespace {
 constexpr int THREADS = 256;
 
 struct job {
-  tn_device_loop<TN_LOOP_OPERANDS> loop;  // Over vectors.
-  char *data[TN_LOOP_OPERANDS];
-  int64_t steps[TN_LOOP_OPERANDS];  // Along a row, in elements.
+  tn_device_loop<TN_BINARY_OPERANDS> loop;  // Over vectors.
+  char *data[TN_BINARY_OPERANDS];
+  int64_t steps[TN_BINARY_OPERANDS];  // Along a row, in elements.
   int64_t vectors, row_length;
 };
 
@@ -59,12 +60,12 @@ tenon_status launch(tenon_call *call, void (*kernel)(job)) {
   const int64_t count = tenon_tensor_count(out), size = tenon_dtype_size(out->dtype),
                 width = 16 / size;
   if (count == 0) return TENON_OK;
-  const tn_loop elements = tn_plan_loop(out, a, b);
+  const tn_loop elements = tn_plan_loop(out, a, b, nullptr);
   tn_loop vectors = elements;
   vectors.shape[0] = tn_ceil_div(elements.shape[0], width);
   for (auto &strides : vectors.strides) strides[0] *= width;
   const job j = {
-      tn_device_loop<TN_LOOP_OPERANDS>(vectors),
+      tn_device_loop<TN_BINARY_OPERANDS>(vectors),
       {static_cast<char *>(out->data), static_cast<char *>(a->data), static_cast<char *>(b->data)},
       {1, elements.strides[TN_A][0] / size, elements.strides[TN_B][0] / size},
       count / elements.shape[0] * vectors.shape[0],
@@ -80,17 +81,66 @@ struct launcher {
   }
 };
 
+struct single_job {
+  tn_device_loop<TN_BINARY_OPERANDS> loop;
+  char *out;
+  const char *a, *b;
+  int64_t count;
+  tenon_dtype dtype;
+  tenon_fault_reporter reporter;
+};
+
+template <typename Formula>
+__global__ void __launch_bounds__(THREADS) binary_singly(const single_job j) {
+  for (int64_t i = tn_thread_index(); i < j.count; i += tn_thread_count()) {
+    const auto at = j.loop.locate(i);
+    if (!Formula::element(j.dtype, j.a + at.offsets[TN_A], j.b + at.offsets[TN_B],
+                          j.out + at.offsets[TN_OUT]))
+      tenon_report_fault(j.reporter);
+  }
+}
+
+tenon_status launch_singly(tenon_call *call, void (*kernel)(single_job)) {
+  const tenon_tensor *out = call->outputs[0], *a = call->inputs[0], *b = call->inputs[1];
+  if (tenon_tensor_count(out) == 0) return TENON_OK;
+  const single_job j = {tn_device_loop<TN_BINARY_OPERANDS>(tn_plan_loop(out, a, b, nullptr)),
+                        static_cast<char *>(out->data),
+                        static_cast<const char *>(a->data),
+                        static_cast<const char *>(b->data),
+                        tenon_tensor_count(out),
+                        a->dtype,
+                        tenon_call_fault_reporter(call, TN_DIVISION_BY_ZERO)};
+  return tenon_launch(call, kernel, {tenon_grid_size(j.count, THREADS), THREADS}, j);
+}
+
 }  // namespace
 
-#define DEFINE_KERNEL(op, summary, formula)                                         \
-  struct tn_##op {                                                                  \
-    template <typename S>                                                           \
-    __device__ static S of(S a, S b) {                                              \
-      return formula;                                                               \
-    }                                                                               \
-  };                                                                                \
-  tenon_status tn_##op##_cuda(tenon_call *call) {                                   \
-    return TN_DISPATCH_FLOAT(call->inputs[0]->dtype, launcher<tn_##op>::run, call); \
+#define ELEMENT_OF(op)                                                                         \
+  __device__ static bool element(tenon_dtype dtype, const void *a, const void *b, void *out) { \
+    return tn_##op##_element(dtype, a, b, out);                                                \
   }
 
-TENON_BINARY_OPS(DEFINE_KERNEL)
+#define DEFINE_ARITHMETIC(op, summary, formula, of_integers)                           \
+  struct tn_##op {                                                                     \
+    template <typename S>                                                              \
+    __device__ static S of(S a, S b) {                                                 \
+      return formula;                                                                  \
+    }                                                                                  \
+    ELEMENT_OF(op)                                                                     \
+  };                                                                                   \
+  tenon_status tn_##op##_cuda(tenon_call *call) {                                      \
+    const tenon_dtype dtype = call->inputs[0]->dtype;                                  \
+    return tn_is_float(dtype) ? TN_DISPATCH_FLOAT(dtype, launcher<tn_##op>::run, call) \
+                              : launch_singly(call, binary_singly<tn_##op>);           \
+  }
+
+#define DEFINE_COMPARISON(op, ...)                      \
+  struct tn_##op {                                      \
+    ELEMENT_OF(op)                                      \
+  };                                                    \
+  tenon_status tn_##op##_cuda(tenon_call *call) {       \
+    return launch_singly(call, binary_singly<tn_##op>); \
+  }
+
+TENON_BINARY_OPS(DEFINE_ARITHMETIC)
+TENON_COMPARISON_OPS(DEFINE_COMPARISON)

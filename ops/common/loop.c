@@ -8,7 +8,7 @@ static int64_t byte_stride(const tenon_tensor *tensor, int from_end) {
 }
 
 tn_loop tn_plan_loop(const tenon_tensor *first, const tenon_tensor *second,
-                     const tenon_tensor *third) {
+                     const tenon_tensor *third, const tenon_tensor *fourth) {
   int order[TENON_MAX_RANK], count = 0;  // Counted from the end.
   for (int dim = 0; dim < first->rank; dim++) {
     if (tn_size_from_end(first, dim) == 1) continue;
@@ -20,7 +20,7 @@ tn_loop tn_plan_loop(const tenon_tensor *first, const tenon_tensor *second,
     }
     order[place] = dim;
   }
-  const tenon_tensor *tensors[] = {first, second, third};
+  const tenon_tensor *tensors[] = {first, second, third, fourth};
   tn_loop loop = {.rank = 1, .shape = {1}};
   for (int t = 0; t < TN_LOOP_OPERANDS && tensors[t]; t++) {
     loop.strides[t][0] = (int64_t)tenon_dtype_size(tensors[t]->dtype);

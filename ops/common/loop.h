@@ -1,10 +1,10 @@
-// Nested loops over up to three tensors with any strides.
+// Nested loops over up to four tensors with any strides.
 #ifndef TENON_OPS_COMMON_LOOP_H_
 #define TENON_OPS_COMMON_LOOP_H_
 
 #include "ops/common/op_support.h"
 
-enum { TN_LOOP_OPERANDS = 3 };
+enum { TN_LOOP_OPERANDS = 4 };
 
 // The dimensions, fastest first by the first tensor's strides, and merged where all the tensors
 // allow. There is at least one. Strides are in bytes.
@@ -16,7 +16,7 @@ typedef struct tn_loop {
 
 // The others broadcast to the shape of `first`, and may be NULL.
 TN_C_LINKAGE tn_loop tn_plan_loop(const tenon_tensor *first, const tenon_tensor *second,
-                                  const tenon_tensor *third);
+                                  const tenon_tensor *third, const tenon_tensor *fourth);
 
 // In bytes, of the `index`th element that the loop visits.
 TN_INLINE int64_t tn_loop_offset(const tn_loop *loop, int operand, int64_t index) {

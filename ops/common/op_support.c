@@ -16,7 +16,7 @@ tenon_status tn_find_axis(const tenon_tensor *x, int64_t dim, tn_axis *axis) {
 
 tenon_status tn_require_float(const tenon_call *call, int index) {
   const tenon_dtype dtype = call->inputs[index]->dtype;
-  TENON_REQUIRE(dtype >= TENON_FLOAT16 && dtype <= TENON_FLOAT64,
+  TENON_REQUIRE(tn_is_float(dtype),
                 "%s has dtype %s, but must be float16, bfloat16, float32 or float64",
                 call->op->inputs[index].name, tenon_dtype_name(dtype));
   return TENON_OK;
@@ -32,6 +32,24 @@ bool tn_broadcast_with(const tenon_tensor *tensor, int skipped, int *rank, int64
     if (own != 1 && own != *size) return false;
   }
   return true;
+}
+
+tenon_status tn_require_broadcast(const tenon_call *call, int index, int rank,
+                                  const int64_t *shape) {
+  const tenon_tensor *x = call->inputs[index];
+  for (int i = 0; x && i < x->rank; i++) {
+    TENON_REQUIRE(
+        i < rank && (tn_size_from_end(x, i) == 1 || tn_size_from_end(x, i) == shape[rank - 1 - i]),
+        "%s has shape %s, which does not broadcast to the result's %s",
+        call->op->inputs[index].name, TN_SHAPE_OF(x), tenon_format_shape(rank, shape).text);
+  }
+  return TENON_OK;
+}
+
+tenon_status tn_widen_halves(const tenon_call *call, const tenon_tensor *x, tenon_tensor *out) {
+  if (x && tn_is_half(x->dtype)) return tenon_cast(call->request, x, TENON_FLOAT32, out);
+  *out = tenon_tensor_retain(x);
+  return TENON_OK;
 }
 
 tenon_layout tn_natural_layout(const tenon_tensor *tensor) {

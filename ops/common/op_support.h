@@ -42,6 +42,11 @@ TN_INLINE int64_t tn_min(int64_t a, int64_t b) { return a < b ? a : b; }
 TN_INLINE int64_t tn_max(int64_t a, int64_t b) { return a > b ? a : b; }
 TN_INLINE int64_t tn_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+TN_INLINE bool tn_is_float(tenon_dtype dtype) { return dtype >= TENON_FLOAT16; }
+TN_INLINE bool tn_is_half(tenon_dtype dtype) {
+  return dtype == TENON_FLOAT16 || dtype == TENON_BFLOAT16;
+}
+
 static inline void *tn_data_or_null(const tenon_tensor *tensor) {
   return tensor ? tensor->data : NULL;
 }
@@ -68,6 +73,12 @@ typedef struct tn_dim_options {
   int64_t dim;
 } tn_dim_options;
 
+// The same for an output's length.
+typedef struct tn_count_options {
+  size_t struct_size;
+  int64_t count;
+} tn_count_options;
+
 // Checks `dim`, which may count from the end. A scalar has one dimension of length 1.
 TN_C_LINKAGE tenon_status tn_find_axis(const tenon_tensor *x, int64_t dim, tn_axis *axis);
 
@@ -78,6 +89,24 @@ TN_C_LINKAGE tenon_status tn_require_float(const tenon_call *call, int index);
 // dimensions of both are left alone. Start from a rank of 0.
 TN_C_LINKAGE bool tn_broadcast_with(const tenon_tensor *tensor, int skipped, int *rank,
                                     int64_t *shape);
+
+// Fails, naming the input, unless it is absent or broadcasts to this shape.
+TN_C_LINKAGE tenon_status tn_require_broadcast(const tenon_call *call, int index, int rank,
+                                               const int64_t *shape);
+
+// Makes `*out` a float32 copy of a tensor of halves, or else another reference. `x` may be NULL.
+TN_C_LINKAGE tenon_status tn_widen_halves(const tenon_call *call, const tenon_tensor *x,
+                                          tenon_tensor *out);
+
+static inline const tenon_tensor *tn_if_set(const tenon_tensor *tensor) {
+  return tensor->storage ? tensor : NULL;
+}
+
+// The most scratch for an op that can work in pieces. It is to stay in a CPU's cache, and to keep a
+// GPU busy.
+static inline int64_t tn_piece_bytes(const tenon_call *call) {
+  return call->device->device.type == TENON_DEVICE_CPU ? 4 << 20 : 128 << 20;
+}
 
 // Channels-last if the tensor lies that way and is not also contiguous.
 TN_C_LINKAGE tenon_layout tn_natural_layout(const tenon_tensor *tensor);

@@ -3,6 +3,7 @@
 #define TENON_OPS_COPY_COPY_H_
 
 #include "ops/common/floats.h"
+#include "ops/common/integers.h"
 #include "ops/common/loop.h"
 
 TN_DECLARE_KERNELS(copy);
@@ -11,33 +12,6 @@ TN_DECLARE_KERNELS(copy);
 enum { TN_TO, TN_FROM };
 
 TN_C_LINKAGE void tn_copy_on_host(const tenon_tensor *from, const tenon_tensor *to);
-
-TN_INLINE int64_t tn_load_integer(tenon_dtype dtype, const void *from) {
-  switch (dtype) {
-    case TENON_BOOL: return *(const uint8_t *)from != 0;
-    case TENON_UINT8: return *(const uint8_t *)from;
-    case TENON_UINT16: return *(const uint16_t *)from;
-    case TENON_UINT32: return *(const uint32_t *)from;
-    case TENON_INT8: return *(const int8_t *)from;
-    case TENON_INT16: return *(const int16_t *)from;
-    case TENON_INT32: return *(const int32_t *)from;
-    default: return *(const int64_t *)from;
-  }
-}
-
-// Keeps the low bits, as C does.
-TN_INLINE void tn_store_integer(tenon_dtype dtype, void *to, int64_t value) {
-  switch (dtype) {
-    case TENON_BOOL: *(uint8_t *)to = value != 0; break;
-    case TENON_UINT8:
-    case TENON_INT8: *(uint8_t *)to = (uint8_t)value; break;
-    case TENON_UINT16:
-    case TENON_INT16: *(uint16_t *)to = (uint16_t)value; break;
-    case TENON_UINT32:
-    case TENON_INT32: *(uint32_t *)to = (uint32_t)value; break;
-    default: *(int64_t *)to = value; break;
-  }
-}
 
 // C leaves out-of-range conversions undefined. Here they stop at 64 bits' ends, and NaN gives 0.
 TN_INLINE int64_t tn_truncate(double value, tenon_dtype to) {

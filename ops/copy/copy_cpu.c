@@ -39,7 +39,7 @@ static void copy_run(tenon_dtype from_type, tenon_dtype to_type, run r) {
 
 void tn_copy_on_host(const tenon_tensor *from, const tenon_tensor *to) {
   if (tenon_tensor_count(to) == 0) return;
-  const tn_loop loop = tn_plan_loop(to, from, NULL);
+  const tn_loop loop = tn_plan_loop(to, from, NULL, NULL);
   run r = {from->data, to->data, loop.shape[0], loop.strides[TN_FROM][0], loop.strides[TN_TO][0]};
   int64_t index[TENON_MAX_RANK] = {0};
   for (int dim = 0; dim < loop.rank;) {

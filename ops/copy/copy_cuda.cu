@@ -52,7 +52,7 @@ bool widen_to_vectors(tn_loop *loop, int64_t size) {
 
 tenon_status copy_by_kernel(const tenon_call *call, const tenon_tensor *from,
                             const tenon_tensor *to) {
-  tn_loop loop = tn_plan_loop(to, from, nullptr);
+  tn_loop loop = tn_plan_loop(to, from, nullptr, nullptr);
   const auto size = static_cast<int64_t>(tenon_dtype_size(to->dtype));
   const bool as_vectors = from->dtype == to->dtype && tn_is_vector_aligned(from->data) &&
                           tn_is_vector_aligned(to->data) && widen_to_vectors(&loop, size);

@@ -63,8 +63,8 @@ void tn_plan_reduction_loops(const tenon_call *call, tn_loop *outputs, tn_loop *
     y.strides[i] = stride;
     stride *= y.shape[i];
   }
-  *outputs = tn_plan_loop(&kept, &y, NULL);
-  *terms = tn_plan_loop(&reduced, NULL, NULL);
+  *outputs = tn_plan_loop(&kept, &y, NULL, NULL);
+  *terms = tn_plan_loop(&reduced, NULL, NULL, NULL);
 }
 
 static const tenon_reduce_options defaults = TENON_REDUCE_DEFAULTS;

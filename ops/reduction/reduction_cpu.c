@@ -16,6 +16,7 @@ typedef struct job {
 
 typedef struct formula {
   double identity;
+  double (*term)(double x);
   double (*join)(double a, double b);
   double (*finish)(double total, double count);
 } formula;
@@ -23,7 +24,7 @@ typedef struct formula {
 TN_INLINE void join_run(tenon_dtype dtype, formula f, const char *x, int64_t step, int64_t count,
                         double *totals) {
   for (int64_t i = 0; i < count; i++)
-    totals[i] = f.join(totals[i], tn_load_float(dtype, x, i * step));
+    totals[i] = f.join(totals[i], f.term(tn_load_float(dtype, x, i * step)));
 }
 
 // Finds `width` outputs from `first`, which are neighbours. Along rows, that is one.
@@ -74,14 +75,15 @@ static tenon_status run(const tenon_call *call, tenon_range_function range) {
   return TENON_OK;
 }
 
-#define DEFINE_KERNEL(op, summary, identity, joined, result)                             \
+#define DEFINE_KERNEL(op, summary, identity, term, joined, result)                       \
+  static inline double op##_term(double x) { return term; }                              \
   static inline double op##_join(double a, double b) { return joined; }                  \
   static inline double op##_finish(double total, __attribute__((unused)) double count) { \
     return result;                                                                       \
   }                                                                                      \
   static void op##_range(void *context, int64_t begin, int64_t end) {                    \
     const job *j = context;                                                              \
-    const formula f = {identity, op##_join, op##_finish};                                \
+    const formula f = {identity, op##_term, op##_join, op##_finish};                     \
     TN_SPECIALIZE_FLOAT(j->call->inputs[0]->dtype, reduce, f, j, begin, end);            \
   }                                                                                      \
   tenon_status tn_##op##_cpu(tenon_call *call) { return run(call, op##_range); }

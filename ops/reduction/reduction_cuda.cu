@@ -40,7 +40,7 @@ __device__ tn_sum_t<T> join_terms(const job &j, int64_t output, int64_t first, i
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
       if (first + i * step < j.plan.terms)
-        totals[i] = Formula::join(totals[i], static_cast<S>(terms[i]));
+        totals[i] = Formula::join(totals[i], Formula::term(static_cast<S>(terms[i])));
     }
   }
 #pragma unroll
@@ -127,11 +127,15 @@ struct launcher {
 
 }  // namespace
 
-#define DEFINE_KERNEL(op, summary, nothing, joined, result)                         \
+#define DEFINE_KERNEL(op, summary, nothing, alone, joined, result)                  \
   struct tn_##op {                                                                  \
     template <typename S>                                                           \
     __device__ static S identity() {                                                \
       return nothing;                                                               \
+    }                                                                               \
+    template <typename S>                                                           \
+    __device__ static S term(S x) {                                                 \
+      return alone;                                                                 \
     }                                                                               \
     template <typename S>                                                           \
     __device__ static S join(S a, S b) {                                            \

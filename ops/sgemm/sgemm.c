@@ -12,7 +12,6 @@ static tenon_status check_scale(const char *name, double value) {
 static tenon_status shape(tenon_call *call) {
   const tenon_sgemm_options *options = call->options;
   const tenon_tensor *a = call->inputs[TN_SGEMM_A], *b = call->inputs[TN_SGEMM_B];
-  const tenon_tensor *c = call->inputs[TN_SGEMM_C];
   for (int i = TN_SGEMM_A; i <= TN_SGEMM_C; i++) {
     TENON_TRY(tenon_call_require_dtype(call, i, TENON_FLOAT32));
     TENON_REQUIRE(i == TN_SGEMM_C || call->inputs[i]->rank >= 2,
@@ -33,12 +32,7 @@ static tenon_status shape(tenon_call *call) {
                 TN_SHAPE_OF(b));
   sizes[rank - 2] = tn_matrix_size(a, options->trans_a, 0);
   sizes[rank - 1] = tn_matrix_size(b, options->trans_b, 1);
-  for (int i = 0; c && i < c->rank; i++) {
-    TENON_REQUIRE(
-        i < rank && (tn_size_from_end(c, i) == 1 || tn_size_from_end(c, i) == sizes[rank - 1 - i]),
-        "c has shape %s, which does not broadcast to the result's %s", TN_SHAPE_OF(c),
-        tenon_format_shape(rank, sizes).text);
-  }
+  TENON_TRY(tn_require_broadcast(call, TN_SGEMM_C, rank, sizes));
   return tenon_call_declare_output(call, 0, TENON_FLOAT32, rank, sizes);
 }
 

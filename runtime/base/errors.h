@@ -6,7 +6,7 @@
 
 #include "tenon/status.h"
 
-enum { TN_MESSAGE_CAPACITY = 768 };
+enum { TN_MESSAGE_CAPACITY = 4096 };
 
 // Refuses a NULL parameter of a public function, by name.
 #define TN_REQUIRE_NON_NULL(parameter) \

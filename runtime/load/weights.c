@@ -1,11 +1,10 @@
 #include "tenon/weights.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "runtime/base/file.h"
 #include "runtime/load/safetensors.h"
 #include "runtime/request/request.h"
+#include "tenon/host.h"
 
 struct tenon_weights {
   tn_safetensors file;  // With its tensors loaded, and sorted by name.
@@ -41,14 +40,13 @@ static tenon_status load(tenon_request *request, tn_source source, size_t size,
 }
 
 static tenon_status read_file(const void *file, size_t offset, size_t bytes, void *to) {
-  return tn_read_file(file, offset, bytes, to);
+  return tenon_file_read(file, offset, bytes, to);
 }
 
-static tenon_status load_file(tenon_request *request, tn_file *file, tenon_weights **out) {
+static tenon_status load_file(tenon_request *request, const tenon_file *file, tenon_weights **out) {
   tenon_weights *weights = NULL;
-  TENON_TRY(tn_watch_file(file));
-  TENON_TRY(load(request, (tn_source){read_file, file}, file->size, &weights));
-  const tenon_status status = tn_check_file_unchanged(file);
+  TENON_TRY(load(request, (tn_source){read_file, file}, tenon_file_size(file), &weights));
+  const tenon_status status = tenon_file_check_unchanged(file);
   if (status == TENON_OK) {
     *out = weights;
   } else {
@@ -61,10 +59,10 @@ tenon_status tenon_weights_load(tenon_request *request, const char *path, tenon_
   TENON_TRY(tn_check_queueing(__func__, request));
   TN_REQUIRE_NON_NULL(path);
   TN_REQUIRE_NON_NULL(out);
-  tn_file file;
-  TENON_TRY(tn_in_context(path, tn_open_regular_file(path, &file)));
-  const tenon_status status = load_file(request, &file, out);
-  close(file.descriptor);
+  tenon_file *file;
+  TENON_TRY(tn_in_context(path, tenon_file_open(path, &file)));
+  const tenon_status status = load_file(request, file, out);
+  tenon_file_close(file);
   return tn_in_context(path, status);
 }
 

@@ -61,6 +61,8 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
   }
   TENON_TRY(tn_thread_pool_create(&runtime->options, &runtime->thread_pool));
   TENON_TRY(tn_register_ops(&runtime->registry, runtime->wiring.ops));
+  runtime->registry.first_hideable = runtime->wiring.core_op_count;
+  runtime->registry.end_of_hideable = atomic_load(&runtime->registry.count);
   return runtime->wiring.profiler->open(runtime);
 }
 

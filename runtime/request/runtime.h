@@ -14,6 +14,7 @@ typedef struct tn_wiring {
   const tn_profiler *profiler;
   const tn_tracer *tracer;     // For the profiler.
   const tenon_op *const *ops;  // Ends with NULL.
+  int core_op_count;           // The first so many keep their names. Users may take the others'.
   // Copies its one input into its one output, whatever their strides and devices.
   const tenon_op *copy_op;
 } tn_wiring;

@@ -29,11 +29,11 @@ static tenon_status check_definition(const tenon_op *op) {
   return tn_check_attribute_schema(op);
 }
 
-static const tenon_op *find(const tn_registry *registry, int count, const char *name) {
-  for (int i = 0; i < count; i++) {
-    if (strcmp(registry->ops[i]->name, name) == 0) return registry->ops[i];
+// The latest of that name, or -1.
+static int find(const tn_registry *registry, int count, const char *name) {
+  while (--count >= 0 && strcmp(registry->ops[count]->name, name) != 0) {
   }
-  return NULL;
+  return count;
 }
 
 // Readers do not see it until the count has grown.
@@ -43,7 +43,8 @@ static tenon_status stage(tn_registry *registry, int place, const tenon_op *op) 
   const tenon_status checked = check_definition(op);
   if (checked != TENON_OK)
     return TENON_FAIL(checked, "cannot register '%s': %s", op->name, tenon_error_message());
-  if (find(registry, place, op->name)) {
+  const int taken = find(registry, place, op->name);
+  if (taken >= 0 && (taken < registry->first_hideable || taken >= registry->end_of_hideable)) {
     return TENON_FAIL(TENON_ALREADY_EXISTS, "an op named '%s' is already registered", op->name);
   }
   if (place == TN_MOST_OPS) {
@@ -65,5 +66,6 @@ tenon_status tn_register_ops(tn_registry *registry, const tenon_op *const *ops) 
 }
 
 const tenon_op *tn_find_op(const tn_registry *registry, const char *name) {
-  return find(registry, atomic_load(&registry->count), name);
+  const int place = find(registry, atomic_load(&registry->count), name);
+  return place < 0 ? NULL : registry->ops[place];
 }

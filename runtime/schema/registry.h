@@ -12,6 +12,8 @@ enum { TN_MOST_OPS = 1024 };
 typedef struct tn_registry {
   pthread_mutex_t add_lock;
   atomic_int count;
+  // A later op may take the name of one in this range, so that new built-in ops break no program.
+  int first_hideable, end_of_hideable;
   const tenon_op *ops[TN_MOST_OPS];
 } tn_registry;
 

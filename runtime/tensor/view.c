@@ -30,7 +30,11 @@ static tenon_status with_shape(const tenon_tensor *tensor, int rank, const int64
 
 // Walks both shapes from the fastest dimension. Each new dimension must lie inside one run of old
 // dimensions that step evenly into each other.
-static bool carry_strides_over(const tenon_tensor *tensor, tenon_tensor *view) {
+bool tenon_reshape_strides(const tenon_tensor *tensor, tenon_tensor *view) {
+  tn_set_dense_strides(view, TENON_LAYOUT_CONTIGUOUS);
+  for (int i = 0; i < view->rank; i++) {
+    if (view->shape[i] == 0) return true;
+  }
   int old = tensor->rank - 1;
   int64_t left = 1, stride = 1;  // What remains of the present run, and its next stride.
   for (int i = view->rank - 1; i >= 0; i--) {
@@ -62,8 +66,7 @@ static tenon_status reshape(const tenon_tensor *tensor, int rank, const int64_t 
                 tenon_format_shape(rank, shape).text, count,
                 tenon_format_shape(tensor->rank, tensor->shape).text);
   if (inferred >= 0) view->shape[inferred] = count / known;
-  tn_set_dense_strides(view, TENON_LAYOUT_CONTIGUOUS);
-  TENON_REQUIRE(count == 0 || carry_strides_over(tensor, view),
+  TENON_REQUIRE(tenon_reshape_strides(tensor, view),
                 "strides %s cannot be viewed as %s; call tenon_contiguous first",
                 tenon_format_shape(tensor->rank, tensor->strides).text,
                 tenon_format_shape(rank, view->shape).text);
@@ -147,6 +150,20 @@ static tenon_status as_strided(const tenon_tensor *tensor, int64_t offset, int r
   return TENON_OK;
 }
 
+static tenon_status view_bytes(const tenon_tensor *tensor, int64_t offset,
+                               const tenon_tensor *description, tenon_tensor *view) {
+  TENON_TRY(tn_check_tensor("tensor", tensor));
+  TENON_REQUIRE(description, "description is NULL");
+  const int64_t size = (int64_t)tenon_dtype_size(description->dtype);
+  TENON_REQUIRE(size && offset % size == 0 && (uintptr_t)tensor->data % (uintptr_t)size == 0,
+                "offset %" PRId64 " is not aligned for %s", offset,
+                tenon_dtype_name(description->dtype));
+  tenon_tensor retyped = *tensor;
+  retyped.dtype = description->dtype;
+  return as_strided(&retyped, offset / size, description->rank, description->shape,
+                    description->strides, view);
+}
+
 tenon_status tenon_tensor_reshape(const tenon_tensor *tensor, int rank, const int64_t *shape,
                                   tenon_tensor *out) {
   tenon_tensor view;
@@ -177,4 +194,10 @@ tenon_status tenon_tensor_as_strided(const tenon_tensor *tensor, int64_t offset,
   tenon_tensor view;
   return finish(__func__, as_strided(tensor, offset, rank, shape, strides, &view), tensor, &view,
                 out);
+}
+
+tenon_status tenon_tensor_view_bytes(const tenon_tensor *tensor, int64_t offset,
+                                     const tenon_tensor *description, tenon_tensor *out) {
+  tenon_tensor view;
+  return finish(__func__, view_bytes(tensor, offset, description, &view), tensor, &view, out);
 }

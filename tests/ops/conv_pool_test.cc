@@ -1,3 +1,4 @@
+#include "tests/support/coordinates.h"
 #include "tests/support/harness.h"
 
 namespace {
@@ -23,6 +24,46 @@ struct Window {
     }
   }
 };
+
+// Windows in any number of dimensions. `padding` is before each, and then after.
+struct Grid {
+  Shape kernel, stride, dilation, padding;
+
+  std::vector<Attribute> With(std::vector<Attribute> more) const {
+    more.insert(more.end(), {{"stride", stride}, {"dilation", dilation}, {"padding", padding}});
+    return more;
+  }
+
+  Shape Result(Shape shape) const {
+    for (size_t i = 0, n = kernel.size(); i < n; i++)
+      shape[2 + i] =
+          (shape[2 + i] + padding[i] + padding[n + i] - dilation[i] * (kernel[i] - 1) - 1) /
+              stride[i] +
+          1;
+    return shape;
+  }
+
+  int64_t Taps() const { return Array(F32, kernel).size(); }
+
+  // Calls visit(tap, index) for each element of the image under the window at these coordinates.
+  template <typename Visit>
+  void Cover(const Shape &image, const Shape &window, Visit visit) const {
+    for (int64_t tap = 0, taps = Taps(); tap < taps; tap++) {
+      Shape at = window;
+      const Shape within = CoordinatesOf(tap, kernel);
+      for (size_t i = 0; i < kernel.size(); i++)
+        at[2 + i] = window[2 + i] * stride[i] + within[i] * dilation[i] - padding[i];
+      if (const int64_t index = IndexOf(at, image); index >= 0) visit(tap, index);
+    }
+  }
+};
+
+const std::vector<std::pair<Shape, Grid>> kGrids = {
+    {{2, 4, 11}, {{3}, {2}, {1}, {2, 0}}},
+    {{2, 4, 6, 7}, {{3, 2}, {1, 2}, {1, 2}, {1, 1, 1, 1}}},
+    {{1, 4, 6, 7}, {{2, 3}, {2, 1}, {2, 1}, {0, 2, 1, 0}}},
+    {{2, 4, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}}},
+    {{2, 4, 4, 5, 3}, {{2, 3, 2}, {1, 2, 1}, {2, 1, 1}, {1, 0, 1, 0, 2, 1}}}};
 
 class ConvAndPool : public DeviceTest {
  protected:
@@ -81,12 +122,95 @@ TEST_P(ConvAndPool, Pools) {
   CheckPools(Array(F32, {0, 3, 4, 4}), {2, 2, 0});
 }
 
+TEST_P(ConvAndPool, ConvolvesInOneToThreeDimensionsWithGroups) {
+  for (const auto &[image, grid] : kGrids) {
+    for (const auto &[groups, dtype] :
+         {std::pair{1, F32}, {2, F32}, {4, TENON_FLOAT64}, {2, TENON_FLOAT16}}) {
+      Shape filters = {8, image[1] / groups}, shape = grid.Result(image);
+      filters.insert(filters.end(), grid.kernel.begin(), grid.kernel.end());
+      shape[1] = 8;
+      const Array x = Integers(dtype, image, -3, 3), weight = Integers(dtype, filters, -3, 3),
+                  bias = Integers(dtype, {8}, -3, 3);
+      Array y(dtype, shape);
+      for (int64_t i = 0; i < y.size(); i++) {
+        Shape at = CoordinatesOf(i, shape);
+        const int64_t k = at[1], first = k * filters[1];
+        y[i] = bias[k];
+        for (int64_t c = 0; c < filters[1]; c++) {
+          at[1] = k / (8 / groups) * filters[1] + c;
+          grid.Cover(image, at, [&, taps = grid.Taps()](int64_t tap, int64_t index) {
+            y[i] += x[index] * weight[(first + c) * taps + tap];
+          });
+        }
+      }
+      Conforms({"conv", {x, weight, bias}, grid.With({{"groups", groups}})}, {y});
+    }
+  }
+}
+
+// Each has more columns than the scratch holds, and is cut by images, by groups or by windows.
+TEST_P(ConvAndPool, ConvolvesInBoundedScratch) {
+  const int64_t scale = on_gpu() ? 32 : 1, taps = 256, scratch = scale << 22;
+  for (const Shape &image :
+       {Shape{11, 2, 600 * scale}, {1, 7, 1800 * scale}, {2, 2, 13000 * scale}}) {
+    const Array x = Integers(F32, image, -2, 2);
+    Array weight(F32, {image[1], 1, taps});
+    for (int64_t c = 0; c < image[1]; c++) weight[c * taps + c] = weight[c * taps + taps - 1] = 1;
+    const Call call = {"conv", {x, weight}, {{"groups", image[1]}}};
+    const Array y = Results(call).at(0);
+    for (int64_t i = 0; i < y.size(); i++) {
+      const int64_t plane = i / y.shape[2], start = plane * image[2] + i % y.shape[2];
+      ASSERT_EQ(y[i], x[start + plane % image[1]] + x[start + taps - 1]) << i;
+    }
+  }
+  EXPECT_LT(request_stats().peak_bytes, 1.25 * scratch);
+}
+
+TEST_P(ConvAndPool, MaxPoolAndCol2imInOneToThreeDimensions) {
+  for (const auto &[image, grid] : kGrids) {
+    for (const tenon_dtype dtype : kFloatTypes) {
+      const Array x = Integers(dtype, image, -9, -1);
+      Array y(dtype, grid.Result(image), -INFINITY), indices(TENON_INT64, y.shape),
+          sums(dtype, image);
+      const int64_t taps = grid.Taps(), windows = y.size() / image[0] / image[1];
+      const Array columns = Integers(dtype, {image[0], image[1] * taps, windows}, -3, 3);
+      for (int64_t i = 0; i < y.size(); i++) {
+        grid.Cover(image, CoordinatesOf(i, y.shape), [&](int64_t tap, int64_t index) {
+          if (x[index] > y[i]) y[i] = x[index], indices[i] = index;
+          sums[index] += columns[(i / windows * taps + tap) * windows + i % windows];
+        });
+      }
+      Conforms({"max_pool", {x}, grid.With({{"kernel", grid.kernel}, {"return_indices", true}})},
+               {y, indices});
+      const Shape size(image.begin() + 2, image.end());
+      Conforms({"col2im", {columns}, grid.With({{"kernel", grid.kernel}, {"output_size", size}})},
+               {sums});
+    }
+  }
+}
+
+TEST_P(ConvAndPool, PadsByRuleAndRoundsUp) {
+  const Array x(F32, {1, 1, 5}, {5, 1, 2, 3, 4});
+  const auto pooled = [&](Attribute more) {
+    return Results({"max_pool", {x}, {{"kernel", 2}, {"stride", 2}, more}}).at(0).values;
+  };
+  EXPECT_EQ(pooled({"auto_pad", "same_upper"}), (std::vector<double>{5, 3, 4}));
+  EXPECT_EQ(pooled({"auto_pad", "same_lower"}), (std::vector<double>{5, 2, 4}));
+  EXPECT_EQ(pooled({"ceil_mode", true}), (std::vector<double>{5, 3, 4}));
+}
+
 TEST_P(ConvAndPool, RefuseBadInput) {
   const Array x(F32, {1, 2, 4, 4}), weight(F32, {3, 2, 3, 3});
   Refuses({"conv2d", {x, Array(F32, {3, 1, 3, 3})}}, {"weight has shape [3, 1, 3, 3]", "[K, 2,"});
   Refuses({"conv2d", {x, weight, Array(F32, {2})}}, {"bias has shape [2]"});
   Refuses({"conv2d", {x, weight, std::nullopt, x}}, {"residual", "[1, 3, 2, 2]"});
   Refuses({"conv2d", {x, weight}, {{"dilation", 2}}}, {"does not fit"});
+  Refuses({"conv", {x, weight}, {{"groups", 2}}},
+          {"weight has shape [3, 2, 3, 3]", "multiple of 2"});
+  Refuses({"conv", {x, weight}, {{"stride", 2}}}, {"stride has 1 items", "2 spatial"});
+  Refuses({"conv", {x, weight}, {{"padding", -1, 1}}}, {"padding is [-1, 1]"});
+  Refuses({"max_pool", {x}, {{"kernel", 5, 1}}}, {"does not fit"});
+  Refuses({"col2im", {x}, {{"kernel", 2}, {"output_size", 4}}}, {"must be [N, C * 2, 3]"});
   Refuses({"max_pool2d", {x}}, {"kernel is [0, 0]"});
   Refuses({"avg_pool2d", {x}, {{"kernel", 2}, {"padding", 2}}}, {"padding", "half"});
 }

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int64_t kHuge = int64_t{1} << 40;
 
-// Each input's shape is spelt in letters, and a letter takes every size in turn.
+// Each input's shape is spelt in letters, and a letter takes every size in turn. A leading # makes
+// it int64, and a leading ? bool.
 struct Family {
   const char *op;
   std::vector<std::string> inputs;
@@ -20,8 +21,8 @@ std::vector<Family> Families() {
   std::vector<Family> all = {
       {"sgemm", {"abc", "acd"}},
       {"sgemm", {"abcd", "dc", "c"}},
-      {"ctc_loss", {"abc", "bd", "b", "b"}},
-      {"ctc_loss_backward", {"abc", "bd", "b", "b"}},
+      {"ctc_loss", {"abc", "#bd", "#b", "#b"}},
+      {"ctc_loss_backward", {"abc", "#bd", "#b", "#b"}},
       {"unique", {"abc"}, {{"return_inverse", true}, {"return_counts", true}}},
       {"batch_norm", {"abcd", "b", "b", "b", "b"}},
       {"batch_norm", {"abc"}, {{"training", true}}},
@@ -33,9 +34,23 @@ std::vector<Family> Families() {
       {"fold", {"abc"}, {{"kernel", kHuge, 1}, {"output_size", kHuge, 1}}},
       {"copy", {"abc"}, {{"dtype", "int8"}}},
       {"conv2d", {"abcd", "ebfg"}, {{"padding", 1}}},
+      {"conv", {"abcd", "ebfg"}, {{"padding", Shape{1, 0, 0, 1}}}},
+      {"max_pool", {"abcd"}, {{"kernel", kHuge, 1}, {"padding", int64_t{0}, 1}}},
+      {"col2im", {"abc"}, {{"kernel", 1}, {"output_size", kHuge}}},
+      {"matmul", {"abc", "cd", "d"}},
+      {"layer_norm", {"abc", "c", "d"}, {{"return_statistics", true}}},
+      {"attention", {"abc", "adc", "ade", "f"}},
+      {"where", {"?ab", "cb", "d"}},
+      {"concat", {"ab", "cb"}},
+      {"gather", {"abc", "#de"}, {{"dim", 1}}},
+      {"gather_nd", {"abc", "#de"}},
+      {"pad", {"abc"}, {{"pads", 1, 1}, {"dims", 1}}},
+      {"tile", {"abc"}, {{"repeats", Shape{1, 2, 0}}}},
+      {"first_occurrence", {"#ab"}},
   };
   for (const char *op : kUnaryOps) all.push_back({op, {"abc"}});
   for (const char *op : kBinaryOps) all.push_back({op, {"abc", "de"}});
+  for (const char *op : kComparisonOps) all.push_back({op, {"abc", "de"}});
   for (const char *op : kReductionOps) {
     for (const Shape &dims : {Shape{}, {0}, {1}, {0, 2}})
       all.push_back({op, {"abc"}, {{"dims", dims}}});
@@ -45,7 +60,7 @@ std::vector<Family> Families() {
     all.push_back({op, {"abc"}, tall});
   }
   for (const int dim : {0, 1, 2}) {
-    for (const char *op : {"log_softmax", "argmax", "unique"})
+    for (const char *op : {"softmax", "log_softmax", "argmax", "unique"})
       all.push_back({op, {"abc"}, {{"dim", dim}}});
     all.push_back(
         {"unique", {"abc"}, {{"dim", dim}, {"consecutive", true}, {"return_counts", true}}});
@@ -60,14 +75,16 @@ class Empty : public DeviceTest {
     bool has_empty = false;
     for (const std::string &letters : family.inputs) {
       Shape shape;
-      for (const char letter : letters)
+      for (const char letter : letters.substr(letters[0] < 'a'))
         shape.push_back(
             Shape{0, 1, kHuge}[choices / static_cast<int>(std::pow(3, letter - 'a')) % 3]);
       const bool is_empty = std::count(shape.begin(), shape.end(), 0) > 0;
       if (std::count(shape.begin(), shape.end(), kHuge) > is_empty) return false;
       has_empty |= is_empty;
-      const bool is_index = strstr(family.op, "ctc") && !inputs->empty();
-      const tenon_dtype dtype = is_index ? TENON_INT64 : TENON_FLOAT32;
+      const bool is_index = letters[0] == '#';
+      const tenon_dtype dtype = is_index            ? TENON_INT64
+                                : letters[0] == '?' ? TENON_BOOL
+                                                    : TENON_FLOAT32;
       EXPECT_OK(tenon_tensor_from_values(request_, &kZero, dtype, static_cast<int>(shape.size()),
                                          shape.data(), &inputs->emplace_back()));
     }
@@ -78,7 +95,7 @@ class Empty : public DeviceTest {
 };
 
 TEST_P(Empty, EveryOpAnswersAtOnce) {
-  std::set<std::string> answered;
+  std::set<std::string> answered = {"arange"};  // Neither of its inputs can be empty.
   for (const Family &family : Families()) {
     char last = 'a';
     for (const std::string &letters : family.inputs)
@@ -91,7 +108,10 @@ TEST_P(Empty, EveryOpAnswersAtOnce) {
       // The result of an empty input can be huge.
       if (status != TENON_OK && status != TENON_OUT_OF_MEMORY) EXPECT_INVALID(status, family.op);
       if (status == TENON_OK) answered.insert(family.op);
-      ASSERT_OK(tenon_request_wait(request_)) << family.op << " " << choices;
+      // An index into an empty dimension is out of range.
+      const tenon_status waited = tenon_request_wait(request_);
+      if (waited != TENON_OK)
+        ASSERT_TRUE(Fails(waited, TENON_INVALID_ARGUMENT, {family.op, "s has 0"})) << choices;
     }
   }
   for (int i = 0; const tenon_op *op = tenon_op_at(runtime(), i); i++)

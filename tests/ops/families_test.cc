@@ -1,6 +1,7 @@
 // Every row of tenon/op_families.h. A new row needs only its reference here.
 #include <numeric>
 
+#include "tests/support/coordinates.h"
 #include "tests/support/harness.h"
 
 namespace {
@@ -8,9 +9,39 @@ namespace {
 namespace reference {
 
 double relu(double x) { return std::isnan(x) ? x : std::max(x, 0.0); }
+double sqrt(double x) { return std::sqrt(x); }
+double tanh(double x) { return std::tanh(x); }
+double erf(double x) { return std::erf(x); }
+double gelu(double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }
+double gelu_tanh(double x) {
+  return x / (1 + std::exp(-std::sqrt(8 / M_PI) * (x + 0.044715 * std::pow(x, 3))));
+}
+
 double add(double a, double b) { return b + a; }
+double sub(double a, double b) { return -b + a; }
+double mul(double a, double b) { return b * a; }
+double div(double a, double b) { return a / b; }
+double fmod(double a, double b) { return std::fmod(a, b); }
+double remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest * b < 0 ? rest + b : rest;
+}
+double pow(double a, double b) { return std::pow(a, b); }
+double maximum(double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }
+
+double equal(double a, double b) { return b == a; }
+double not_equal(double a, double b) { return !(b == a); }
+double greater_equal(double a, double b) { return std::isgreaterequal(a, b); }
+double less_equal(double a, double b) { return std::islessequal(a, b); }
+double logical_and(double a, double b) { return static_cast<bool>(a) && static_cast<bool>(b); }
+
 double sum(const std::vector<double> &terms) {
   return static_cast<double>(std::accumulate(terms.begin(), terms.end(), 0.0L));
+}
+double mean(const std::vector<double> &terms) { return sum(terms) / terms.size(); }
+double l2_norm(const std::vector<double> &terms) {
+  return static_cast<double>(
+      std::sqrt(std::inner_product(terms.begin(), terms.end(), terms.begin(), 0.0L)));
 }
 
 }  // namespace reference
@@ -19,27 +50,16 @@ double sum(const std::vector<double> &terms) {
 
 const std::vector<double> kSpecial = {-1, 0, 2, 1e-6, 60000, NAN, INFINITY, -INFINITY};
 
-// The element of `shape` that element `index` of `whole` maps to, by broadcasting.
-int64_t Project(int64_t index, const Shape &whole, const Shape &shape) {
-  int64_t projected = 0, stride = 1;
-  for (size_t i = 1; i <= shape.size(); index /= whole[whole.size() - i++]) {
-    const int64_t size = shape[shape.size() - i];
-    projected += size == 1 ? 0 : index % size * stride;
-    stride *= size;
-  }
-  return projected;
-}
-
 class Families : public DeviceTest {
  protected:
   void CheckBinary(const char *op, double (*formula)(double, double), const Array &a,
-                   const Array &b, const Shape &shape) {
+                   const Array &b, const Shape &shape, tenon_dtype result, double roundings = 0) {
     std::vector<double> out(Array(a.dtype, shape).size());
     for (size_t i = 0; i < out.size(); i++) {
       const auto index = static_cast<int64_t>(i);
       out[i] = formula(a[Project(index, shape, a.shape)], b[Project(index, shape, b.shape)]);
     }
-    Conforms({op, {a, b}}, {Array(a.dtype, shape, out)}, 1);
+    Conforms({op, {a, b}}, {Array(result, shape, out)}, roundings);
   }
 
   void CheckReduction(const char *op, double (*formula)(const std::vector<double> &),
@@ -71,7 +91,8 @@ TEST_P(Families, UnaryOpsInEveryTypeAndLayout) {
                              Normal(dtype, {1024}), Normal(dtype, {3, 7, 3331})}) {
         std::vector<double> y(x.size());
         std::transform(x.values.begin(), x.values.end(), y.begin(), formula);
-        Conforms({op, {x}}, {Array(dtype, x.shape, y)}, 1);
+        // CUDA's tanh and erf are within two last places.
+        Conforms({op, {x}}, {Array(dtype, x.shape, y)}, formula == reference::relu ? 1 : 3);
       }
     }
     Refuses({op, {Array(TENON_INT32, {2})}}, {"x has dtype int32"});
@@ -89,14 +110,72 @@ TEST_P(Families, BinaryOpsBroadcastInEveryTypeAndLayout) {
       {{{2, 1, 3, 1, 2, 1, 2, 1}, {2, 1, 3, 1, 2, 1, 9}, {2, 2, 3, 3, 2, 2, 2, 9}}},
       {{{263, 1}, {1, 257}, {263, 257}}}};
   for (const auto &[op, formula] : {TENON_BINARY_OPS(WITH_REFERENCE)}) {
+    const double roundings = formula == reference::pow ? 4 : 1;  // As CUDA states it.
     for (const tenon_dtype dtype : kFloatTypes) {
-      CheckBinary(op, formula, {dtype, {8, 1}, kSpecial}, {dtype, {8}, kSpecial}, {8, 8});
+      CheckBinary(op, formula, {dtype, {8, 1}, kSpecial}, {dtype, {8}, kSpecial}, {8, 8}, dtype,
+                  roundings);
       for (const auto &[a, b, out] : shapes)
-        CheckBinary(op, formula, Normal(dtype, a), Normal(dtype, b), out);
+        CheckBinary(op, formula, Normal(dtype, a), Normal(dtype, b), out, dtype, roundings);
     }
     const Array x(TENON_FLOAT32, {2, 3});
     Refuses({op, {x, Array(TENON_FLOAT32, {2})}}, {"a [2, 3] and b [2] do not broadcast"});
     Refuses({op, {x, Array(TENON_FLOAT16, {3})}}, {"b has dtype float16", "float32"});
+  }
+}
+
+TEST_P(Families, BinaryOpsTakeEveryIntegerType) {
+  for (const auto &[op, formula] : {TENON_BINARY_OPS(WITH_REFERENCE)}) {
+    for (int type = TENON_UINT8; type <= TENON_INT64; type++) {
+      const auto dtype = static_cast<tenon_dtype>(type);
+      const double sign = dtype >= TENON_INT8 ? -1 : 1, odd = formula == reference::pow ? 1 : sign;
+      CheckBinary(op, formula, {dtype, {3, 1}, {3, 5 * sign, 4}}, {dtype, {3}, {1, 2 * odd, 3}},
+                  {3, 3}, dtype);
+    }
+  }
+}
+
+TEST_P(Families, IntegersAreExactInAll64Bits) {
+  const auto apply = [&](auto function, tenon_dtype dtype, int64_t a, int64_t b) {
+    Tensor x, y, out;
+    EXPECT_OK(tenon_tensor_from_values(request_, &a, dtype, 0, nullptr, &x));
+    EXPECT_OK(tenon_tensor_from_values(request_, &b, dtype, 0, nullptr, &y));
+    EXPECT_OK(function(request_, &x, &y, &out));
+    EXPECT_OK(tenon_to_host(request_, &out, &out));
+    EXPECT_OK(tenon_request_wait(request_));
+    return out.dtype == TENON_BOOL ? *static_cast<bool *>(out.data)
+                                   : *static_cast<int64_t *>(out.data);
+  };
+  EXPECT_EQ(apply(tenon_sub, TENON_INT64, INT64_MAX, 1), INT64_MAX - 1);
+  EXPECT_EQ(apply(tenon_div, TENON_INT64, INT64_MIN, -1), INT64_MIN);
+  EXPECT_EQ(apply(tenon_remainder, TENON_INT64, INT64_MIN, -1), 0);
+  EXPECT_EQ(apply(tenon_div, TENON_UINT64, -1, 2), INT64_MAX);
+  EXPECT_EQ(apply(tenon_maximum, TENON_UINT64, -1, 2), -1);
+  EXPECT_EQ(apply(tenon_pow, TENON_INT64, 3, 39), 4052555153018976267);
+  EXPECT_EQ(apply(tenon_pow, TENON_INT64, 2, -1), 0);
+  EXPECT_EQ(apply(tenon_pow, TENON_INT64, -1, -3), -1);
+  EXPECT_EQ(apply(tenon_equal, TENON_INT64, INT64_MAX, INT64_MAX - 1), 0);
+  EXPECT_EQ(apply(tenon_less_equal, TENON_UINT64, 1, -1), 1);
+}
+
+TEST_P(Families, AnIntegerDividedByZeroIsReported) {
+  for (const char *op : {"div", "fmod", "remainder"}) {
+    const Call call = {op, {Array(TENON_INT32, {2}, 7), Array(TENON_INT32, {2}, {1, 0})}};
+    std::vector<Tensor> outputs;
+    const tenon_status status = Invoke(call, UploadInputs(call), &outputs);
+    EXPECT_INVALID(on_gpu() ? tenon_request_wait(request_) : status, op, "b has a zero");
+  }
+}
+
+TEST_P(Families, ComparisonsInEveryTypeAndLayout) {
+  for (const auto &[op, formula] : {TENON_COMPARISON_OPS(WITH_REFERENCE)}) {
+    for (const tenon_dtype dtype : AllTypes()) {
+      const int least = dtype >= TENON_INT8 ? -2 : 0;
+      CheckBinary(op, formula, Integers(dtype, {7, 1, 5}, least, 2),
+                  Integers(dtype, {9, 5}, least, 2), {7, 9, 5}, TENON_BOOL);
+      if (dtype >= TENON_FLOAT16)
+        CheckBinary(op, formula, {dtype, {8, 1}, kSpecial}, {dtype, {8}, kSpecial}, {8, 8},
+                    TENON_BOOL);
+    }
   }
 }
 

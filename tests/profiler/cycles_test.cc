@@ -78,7 +78,7 @@ class Cycles : public DeviceTest {
     for (const tenon_trace_event &event : events) {
       if (event.kind < TENON_EVENT_KERNEL) continue;
       const std::string op = events.at(event.parent).name;
-      const bool is_relu = std::string(event.name).find("::relu(") != std::string::npos;
+      const bool is_relu = std::string(event.name).find("tn_relu") != std::string::npos;
       EXPECT_EQ(is_relu, op == "relu") << event.name << " under " << op;
       if (is_relu) relu_blocks.push_back(std::stoll(event.details + strlen("grid ")));
       if (op == "upload" || op == "copy") copied.push_back(static_cast<int64_t>(event.bytes) / 4);

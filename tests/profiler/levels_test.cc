@@ -109,7 +109,7 @@ void Levels::ExpectEachOpsOwnWork(tenon_profile_level level) {
   EXPECT_STREQ(events[1].name, "host to device");
   EXPECT_EQ(events[1].bytes, 16384U);
   EXPECT_GE(events[5].gpu.duration, 1'900'000);
-  EXPECT_NE(std::string(events[8].name).find("::relu(float const*"), std::string::npos);
+  EXPECT_NE(std::string(events[8].name).find("unary<tn_relu, float>"), std::string::npos);
   EXPECT_GE(events[8].gpu.start, events[5].gpu.start + events[5].gpu.duration);
   EXPECT_GE(events[8].gpu.start, events[8].host.start) << "it waited for the stall";
   EXPECT_LE(events[8].gpu.start, SummaryOf(trace).duration_ns + 1'000'000);

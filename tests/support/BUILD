@@ -23,6 +23,7 @@ cc_library(
     hdrs = [
         "attribute.h",
         "checks.h",
+        "coordinates.h",
         "families.h",
         "handles.h",
     ],

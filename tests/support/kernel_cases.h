@@ -73,9 +73,27 @@ inline std::vector<Case> Cases() {
       {"copy", {image}, {{"dtype", "float16"}}},
       {"log_softmax", {image}},
       {"argmax", {image}},
+      {"add", {keys, keys}},
+      {"matmul", {{{8, 8}, TENON_FLOAT16}, {{8, 8}, TENON_FLOAT16}}},
+      {"matmul", {lengths, lengths}},
+      {"conv", {image, {{4, 2, 3, 3}}}, {{"groups", 2}, {"padding", Shape{0, 0, 1, 1}}}},
+      {"max_pool", {image}, {{"kernel", 2, 2}, {"return_indices", true}}},
+      {"col2im", {{{2, 8, 9}}}, {{"kernel", 2, 2}, {"output_size", 4, 4}}},
+      {"softmax", {image}},
+      {"layer_norm", {image, {{4, 1, 1}}}},
+      {"attention", {image, image, image, image}},
+      {"where", {{{8}, TENON_BOOL}, image, image}},
+      {"concat", {image, image}, {{"dim", 1}}},
+      {"gather", {image, lengths}},
+      {"gather_nd", {image, lengths}},
+      {"pad", {channel}, {{"pads", 1, 1}}},
+      {"tile", {channel}, {{"repeats", 2}}},
+      {"arange", {{{1}}, {{1}}}, {{"count", 5}}},
+      {"first_occurrence", {keys}, {{"count", 5}}},
   };
   for (const char *op : kUnaryOps) cases.push_back({op, {{{8, 9}, TENON_FLOAT32, true}}});
   for (const char *op : kBinaryOps) cases.push_back({op, {tall, channel}});
+  for (const char *op : kComparisonOps) cases.push_back({op, {tall, channel}});
   for (const char *op : kReductionOps) cases.push_back({op, {tall}});
   return cases;
 }

@@ -39,6 +39,22 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS("conv2d")) return tenon_conv2d(request, in[0], in[1], in[2], in[3], options, out);
   if (IS("max_pool2d")) return tenon_max_pool2d(request, in[0], options, out);
   if (IS("avg_pool2d")) return tenon_avg_pool2d(request, in[0], options, out);
+  if (IS("matmul")) return tenon_matmul(request, in[0], in[1], in[2], options, out);
+  if (IS("conv")) return tenon_conv(request, in[0], in[1], in[2], in[3], options, out);
+  if (IS("max_pool")) return tenon_max_pool(request, in[0], options, out, out + 1);
+  if (IS("col2im")) return tenon_col2im(request, in[0], options, out);
+  if (IS("softmax")) return tenon_softmax(request, in[0], options, out);
+  if (IS("layer_norm"))
+    return tenon_layer_norm(request, in[0], in[1], in[2], options, out, out + 1, out + 2);
+  if (IS("attention")) return tenon_attention(request, in[0], in[1], in[2], in[3], options, out);
+  if (IS("where")) return tenon_where(request, in[0], in[1], in[2], out);
+  if (IS("concat")) return tenon_concat(request, in, in[2] ? 3 : 2, dim, out);
+  if (IS("gather")) return tenon_gather(request, in[0], in[1], dim, out);
+  if (IS("gather_nd")) return tenon_gather_nd(request, in[0], in[1], dim, out);
+  if (IS("pad")) return tenon_pad(request, in[0], in[1], options, out);
+  if (IS("tile")) return tenon_tile(request, in[0], values[0].as.ints, out);
+  if (IS("arange")) return tenon_arange(request, in[0], in[1], dim, out);
+  if (IS("first_occurrence")) return tenon_first_occurrence(request, in[0], dim, out);
 #define UNARY(op, ...) \
   if (IS(#op)) return tenon_##op(request, in[0], out);
 #define BINARY(op, ...) \
@@ -47,6 +63,7 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS(#op)) return tenon_##op(request, in[0], options, out);
   TENON_UNARY_OPS(UNARY)
   TENON_BINARY_OPS(BINARY)
+  TENON_COMPARISON_OPS(BINARY)
   TENON_REDUCTION_OPS(REDUCTION)
   if (IS("log_softmax")) return tenon_log_softmax(request, in[0], dim, out);
   if (IS("argmax")) return tenon_argmax(request, in[0], dim, out);

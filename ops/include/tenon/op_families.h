@@ -1,5 +1,5 @@
-// The unary, binary and reduction ops, for every float type. An op is one row of a table here, from
-// which its schema, its function tenon_NAME, its kernels and its tests follow.
+// The unary, binary, comparison and reduction ops. An op is one row of a table here, from which its
+// schema, its function tenon_NAME, its kernels and its tests follow.
 //
 // A formula is an expression that is valid in both C and CUDA. Halves are widened to float32 for
 // it.
@@ -14,18 +14,48 @@ extern "C" {
 
 // clang-format off
 
-// Name, summary, and a formula of x.
+// A constant that does not widen a formula of x.
+#define TENON_LIKE_X(constant) ((__typeof__(x))(constant))
+
+// For the float types. Name, summary, and a formula of x.
 #define TENON_UNARY_OPS(ROW) \
-  ROW(relu, "Replaces negative values with zero.", x < 0 ? 0 : x)
+  ROW(relu, "Replaces negative values with zero.", x < 0 ? 0 : x) \
+  ROW(sqrt, "The square root.", sqrt(x)) \
+  ROW(tanh, "The hyperbolic tangent.", tanh(x)) \
+  ROW(erf, "The error function.", erf(x)) \
+  ROW(gelu, "x times the normal distribution function of x.", \
+      x / 2 * (1 + erf(x * TENON_LIKE_X(M_SQRT1_2)))) \
+  ROW(gelu_tanh, "gelu, approximated with tanh.", \
+      x / 2 * (1 + tanh(TENON_LIKE_X(M_2_SQRTPI * M_SQRT1_2) * (x + TENON_LIKE_X(0.044715) * x * x * x))))
 
-// Name, summary, and a formula of a and b. These have one dtype, and their shapes broadcast.
+// For two inputs of any one type, whose shapes broadcast. Name, summary, a formula of floats a and
+// b, and one of their 64 bits if they are integers. ops/binary/binary.h has that one's helpers.
 #define TENON_BINARY_OPS(ROW) \
-  ROW(add, "a + b, with broadcasting.", a + b)
+  ROW(add, "a + b, with broadcasting.", a + b, a + b) \
+  ROW(sub, "a - b, with broadcasting.", a - b, a - b) \
+  ROW(mul, "a * b, with broadcasting.", a * b, a * b) \
+  ROW(div, "a / b, which for integers rounds towards zero.", a / b, tn_quotient(a, b, type)) \
+  ROW(fmod, "The remainder of a / b, with the sign of a.", fmod(a, b), a - b * tn_quotient(a, b, type)) \
+  ROW(remainder, "The remainder of a / b, with the sign of b.", \
+      fmod(a, b) != 0 && (a < 0) != (b < 0) ? fmod(a, b) + b : fmod(a, b), tn_modulo(a, b, type)) \
+  ROW(pow, "a to the power of b.", pow(a, b), tn_power(a, b, type)) \
+  ROW(maximum, "The greater of a and b, or NaN if either is.", \
+      a > b || isnan(a) ? a : b, tn_is_less(a, b, type) ? b : a)
 
-// Name, summary, the total of nothing, a formula that joins totals a and b in any order, and one
-// that gives the result from the total and the count.
+// The same with a bool result. Name, summary, and a formula of a and b.
+#define TENON_COMPARISON_OPS(ROW) \
+  ROW(equal, "a == b, with broadcasting.", a == b) \
+  ROW(not_equal, "a != b, with broadcasting.", a != b) \
+  ROW(greater_equal, "a >= b, with broadcasting.", a >= b) \
+  ROW(less_equal, "a <= b, with broadcasting.", a <= b) \
+  ROW(logical_and, "Whether neither a nor b is zero.", a != 0 && b != 0)
+
+// For the float types. Name, summary, the total of nothing, the total of one x, a formula that
+// joins totals a and b in any order, and one that gives the result from the total and the count.
 #define TENON_REDUCTION_OPS(ROW) \
-  ROW(sum, "Adds up the elements along some dimensions.", 0, a + b, total)
+  ROW(sum, "Adds up the elements along some dimensions.", 0, x, a + b, total) \
+  ROW(mean, "The mean along some dimensions.", 0, x, a + b, total / count) \
+  ROW(l2_norm, "The Euclidean norm along some dimensions.", 0, x * x, a + b, sqrt(total))
 
 // clang-format on
 
@@ -49,6 +79,7 @@ typedef struct tenon_reduce_options {
 
 TENON_UNARY_OPS(TENON_DECLARE_UNARY)
 TENON_BINARY_OPS(TENON_DECLARE_BINARY)
+TENON_COMPARISON_OPS(TENON_DECLARE_BINARY)
 TENON_REDUCTION_OPS(TENON_DECLARE_REDUCTION)
 
 #ifdef __cplusplus

@@ -93,7 +93,8 @@ typedef struct tenon_op {
   void (*release)(void *state);
 } tenon_op;
 
-// Checks the definition and makes the op callable by name, while other threads serve.
+// Checks the definition and makes the op callable by name, while other threads serve. It may hide a
+// built-in op of that name, unless that is one of the core ops of docs/ops.md.
 TENON_MUST_USE tenon_status tenon_op_register(tenon_runtime *runtime, const tenon_op *op);
 
 TENON_MUST_USE tenon_status tenon_op_find(const tenon_runtime *runtime, const char *name,

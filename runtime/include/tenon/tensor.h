@@ -106,6 +106,9 @@ TENON_MUST_USE tenon_tensor tenon_tensor_retain(const tenon_tensor *tensor);
 // unset tensor.
 void tenon_tensor_release(tenon_tensor *tensor);
 
+// Releases a local tensor when its block is left: TENON_SCOPED tenon_tensor sum = {0};
+#define TENON_SCOPED __attribute__((cleanup(tenon_tensor_release)))
+
 // The number of elements.
 int64_t tenon_tensor_count(const tenon_tensor *tensor);
 
@@ -139,6 +142,16 @@ TENON_MUST_USE tenon_status tenon_tensor_broadcast(const tenon_tensor *tensor, i
 TENON_MUST_USE tenon_status tenon_tensor_as_strided(const tenon_tensor *tensor, int64_t offset,
                                                     int rank, const int64_t *shape,
                                                     const int64_t *strides, tenon_tensor *out);
+
+// The storage's bytes from `offset` past `tensor->data`, seen with the dtype, shape and strides of
+// `description`, which needs no memory of its own. They must be aligned for that dtype.
+TENON_MUST_USE tenon_status tenon_tensor_view_bytes(const tenon_tensor *tensor, int64_t offset,
+                                                    const tenon_tensor *description,
+                                                    tenon_tensor *out);
+
+// Whether a reshape of `from` to the shape of `to`, which has as many elements, needs no copy. In
+// that case it sets the strides of `to`. Neither needs memory.
+bool tenon_reshape_strides(const tenon_tensor *from, tenon_tensor *to);
 
 typedef struct tenon_shape_text {
   char text[TENON_MAX_RANK * 22 + 4];

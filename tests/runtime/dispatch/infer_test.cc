@@ -48,12 +48,27 @@ TEST_P(Infer, AgreesWithRunningForEveryOp) {
       {"batch_norm_backward", {image, image, p, p, p}},
       {"fold", {Normal(F32, {2, 8, 9})}, {{"kernel", 2}, {"output_size", 4}}},
       {"conv2d", {image, Normal(F32, {5, 4, 3, 3})}},
+      {"conv", {image, Normal(F32, {6, 2, 3, 3})}, {{"groups", 2}}},
+      {"max_pool", {image}, {{"kernel", 2, 3}, {"return_indices", true}}},
+      {"col2im", {Normal(F32, {2, 8, 9})}, {{"kernel", 2}, {"output_size", 10}}},
+      {"matmul", {image, Normal(F32, {8})}},
+      {"layer_norm", {image}, {{"return_statistics", true}}},
+      {"attention", {image, image, image}},
+      {"where", {Array(TENON_BOOL, {8}), image, image}},
+      {"concat", {image, image}},
+      {"gather", {image, lengths}, {{"dim", 1}}},
+      {"gather_nd", {Normal(F32, {3, 3, 3}), lengths}},
+      {"pad", {p}, {{"pads", 1, 2}}},
+      {"tile", {p}, {{"repeats", 3}}},
+      {"arange", {Array(F32, {}), Array(F32, {})}, {{"count", 3}}},
+      {"first_occurrence", {lengths}, {{"count", 3}}},
       {"copy", {image}, {{"dtype", "int8"}}}};
   for (const char *op : {"unfold", "max_pool2d", "avg_pool2d"})
     calls.push_back({op, {image}, {{"kernel", 2}}});
-  for (const char *op : {"log_softmax", "argmax"}) calls.push_back({op, {image}});
+  for (const char *op : {"softmax", "log_softmax", "argmax"}) calls.push_back({op, {image}});
   for (const char *op : kUnaryOps) calls.push_back({op, {image}});
   for (const char *op : kBinaryOps) calls.push_back({op, {image, Array(F32, {8})}});
+  for (const char *op : kComparisonOps) calls.push_back({op, {image, image}});
   for (const char *op : kReductionOps) calls.push_back({op, {image}, {{"dims", 1}}});
   EXPECT_EQ(tenon_op_at(runtime(), static_cast<int>(calls.size())), nullptr) << "an op has no case";
   for (const Call &call : calls) {

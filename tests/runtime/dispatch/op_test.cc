@@ -37,6 +37,18 @@ TEST_F(Registry, ListsAndFindsOpsOfItsOwnRuntimeOnly) {
   tenon_runtime_destroy(other);
 }
 
+TEST_F(Registry, AnOpCanHideABuiltInOneUnlessThatIsACoreOp) {
+  tenon_op own = scale_op;
+  const tenon_op *found = nullptr;
+  own.name = "relu";
+  EXPECT_FAILS(tenon_op_register(runtime_, &own), TENON_ALREADY_EXISTS, "'relu'");
+  own.name = "sqrt";
+  ASSERT_OK(tenon_op_register(runtime_, &own));
+  ASSERT_OK(tenon_op_find(runtime_, "sqrt", &found));
+  EXPECT_EQ(found, &own);
+  EXPECT_FAILS(tenon_op_register(runtime_, &own), TENON_ALREADY_EXISTS, "'sqrt'");
+}
+
 TEST_F(Registry, RefusesABadDefinitionAndStaysAsItWas) {
   const std::vector<std::string> before = Names();
   const auto attempt = [&](void (*spoil)(tenon_op &)) {

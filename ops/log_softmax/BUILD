@@ -1,3 +1,0 @@
-load("//ops:op.bzl", "tenon_op")
-
-tenon_op(name = "log_softmax")

@@ -1,0 +1,57 @@
+// Max and average pooling share their geometry and their kernels.
+#ifndef TENON_OPS_POOL_POOL_H_
+#define TENON_OPS_POOL_POOL_H_
+
+#include <math.h>
+
+#include "ops/common/floats.h"
+#include "ops/common/window_grid.h"
+
+TN_DECLARE_KERNELS(pool);
+
+typedef struct tn_pool_plan {
+  tn_window_grid grid;
+  bool averages, column_major;
+} tn_pool_plan;
+
+TN_FITS_IN_PLAN(tn_pool_plan);
+
+// The pixels under a window, without its padding: from `first`, a dilation apart, and below `end`.
+TN_INLINE tn_window_range tn_pixels_under(const tn_window_axis *axis, int64_t window) {
+  const int64_t start = tn_pixel_under(axis, window, 0), step = axis->dilation;
+  const int64_t first = start >= 0  ? start
+                        : step == 1 ? 0
+                                    : start + tn_ceil_div(-start, step) * step;
+  const tn_window_range range = {first, tn_min(start + (axis->taps - 1) * step + 1, axis->pixels)};
+  return range;
+}
+
+// Writes element `out` of y, and of `indices` unless that is NULL. `window` has its coordinates.
+TN_INLINE void tn_pool_window(tenon_dtype dtype, const tn_pool_plan *plan, const void *images,
+                              int64_t plane, const int64_t *window, int64_t out, void *y,
+                              int64_t *indices) {
+  const tn_window_axis *a = plan->grid.axes;
+  const tn_window_range deep = tn_pixels_under(&a[0], window[0]),
+                        down = tn_pixels_under(&a[1], window[1]),
+                        across = tn_pixels_under(&a[2], window[2]);
+  const int64_t start = plane * plan->grid.pixels;
+  double sum = 0, greatest = -INFINITY;
+  int64_t place = -1;
+  // An image of no width can have more rows than could be walked.
+  for (int64_t z = deep.first; z < deep.end && plan->grid.pixels > 0; z += a[0].dilation) {
+    for (int64_t row = down.first; row < down.end; row += a[1].dilation) {
+      for (int64_t x = across.first; x < across.end; x += a[2].dilation) {
+        const int64_t pixel = (z * a[1].pixels + row) * a[2].pixels + x;
+        const double value = tn_load_float(dtype, images, start + pixel);
+        sum += value;
+        if (place >= 0 && !(value > greatest || isnan(value))) continue;
+        greatest = value;
+        place = start + (plan->column_major ? (x * a[1].pixels + row) * a[0].pixels + z : pixel);
+      }
+    }
+  }
+  tn_store_float(dtype, y, out, plan->averages ? sum / (double)plan->grid.taps : greatest);
+  if (indices) indices[out] = place;
+}
+
+#endif  // TENON_OPS_POOL_POOL_H_
