@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "profiler/trace.h"
-#include "runtime/base/text.h"
 #include "runtime/tensor/geometry.h"
+#include "tenon/host.h"
 
 enum { NAME_WIDTH = 36, DEEPEST_INDENT = 10 };
 
@@ -33,11 +33,8 @@ static const char *skip_prefix(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
-static void write_name(const tenon_trace_event *event, FILE *file) {
-  char printable[TN_LONGEST_NAME + 1];
-  snprintf(printable, sizeof printable, "%s", event->name);
-  tn_make_printable(printable);
-  const char *name = printable;
+// Returns whether it was cut.
+static bool write_name(const tenon_trace_event *event, const char *name, FILE *file) {
   size_t length = strlen(name);
   if (event->kind == TENON_EVENT_KERNEL) {
     name = skip_prefix(skip_prefix(name, "void "), "(anonymous namespace)::");
@@ -51,6 +48,7 @@ static void write_name(const tenon_trace_event *event, FILE *file) {
     fputc(name[i], file);
   }
   fprintf(file, "%*s", width < NAME_WIDTH ? NAME_WIDTH - width : 0, "");
+  return width > NAME_WIDTH;
 }
 
 tenon_status tn_write_table(const tenon_trace *trace, FILE *file) {
@@ -58,11 +56,15 @@ tenon_status tn_write_table(const tenon_trace *trace, FILE *file) {
   fprintf(file, "%-*s %9s %9s %9s %9s  %s\n", NAME_WIDTH, "name", "host us", "GPU us", "bytes",
           "live", "details");
   TN_FOR_EACH(const tenon_trace_event, event, &trace->events) {
-    write_name(event, file);
+    char name[TN_LONGEST_NAME + 1];
+    snprintf(name, sizeof name, "%s", event->name);
+    tenon_make_printable(name);
+    // A model's nodes have long names, which differ at their ends.
+    const bool needs_whole_name = write_name(event, name, file) && event->kind == TENON_EVENT_SPAN;
     fprintf(file, " %9s %9s %9s %9s  %s",
             microseconds(tn_is_gpu_work(event) ? TN_NO_TIME : event->host).text,
             microseconds(event->gpu).text, size(event->bytes).text, size(event->live_bytes).text,
-            event->details);
+            needs_whole_name ? name : event->details);
     if (event->status != TENON_OK) fprintf(file, " (failed: %s)", tenon_status_name(event->status));
     fputc('\n', file);
   }

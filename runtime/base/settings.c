@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "runtime/base/errors.h"
-#include "runtime/base/text.h"
+#include "tenon/host.h"
 
 // No struct will ever be this long, so a larger size is an uninitialised one.
 enum { LONGEST_STRUCT = 4096 };
@@ -49,7 +49,7 @@ void tn_log(const tenon_runtime_options *options, tenon_log_level level, const c
   const int length = vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
   if (length < 0) return;
-  tn_make_printable(message);
+  tenon_make_printable(message);
   options->log(options->log_context, level, message);
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "runtime/base/errors.h"
-#include "runtime/base/text.h"
+#include "tenon/host.h"
 
 static _Thread_local char message[TN_MESSAGE_CAPACITY];
 
@@ -35,6 +35,6 @@ void tenon_set_error_message(const char *format, ...) {
   va_start(arguments, format);
   if (!format || vsnprintf(formatted, sizeof formatted, format, arguments) < 0) formatted[0] = 0;
   va_end(arguments);
-  tn_make_printable(formatted);
+  tenon_make_printable(formatted);
   memcpy(message, formatted, strlen(formatted) + 1);
 }

@@ -1,4 +1,4 @@
-#include "runtime/base/text.h"
+#include "tenon/host.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,7 +26,7 @@ static bool is_control(uint32_t code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
-void tn_make_printable(char *text) {
+void tenon_make_printable(char *text) {
   for (const char *from = text; *from;) {
     uint32_t code;
     const int length = decode((const unsigned char *)from, &code);

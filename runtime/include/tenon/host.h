@@ -1,4 +1,4 @@
-// Host memory and files, as Tenon itself uses them. They are for code that builds on Tenon.
+// Host memory, text and files, as Tenon itself uses them. They are for code that builds on Tenon.
 #ifndef TENON_HOST_H_
 #define TENON_HOST_H_
 
@@ -16,6 +16,10 @@ TENON_MUST_USE void *tenon_host_alloc(size_t count, size_t size);
 
 // Does nothing for NULL.
 void tenon_host_free(void *memory);
+
+// Leaves valid UTF-8 that a terminal or a log only shows. A control character, a line separator, a
+// change of direction and a byte that is no character each become one '?'.
+void tenon_make_printable(char *text);
 
 // A regular file that must not change while it is read. Messages leave the path to the caller.
 typedef struct tenon_file tenon_file;
