@@ -21,7 +21,7 @@ class SgemmFloat64 : public DeviceTest {
     return info.compute_capability == 90 && info.float64_ratio == 2;
   }
 
-  // The one kernel that the call runs, and whether blocks share out k.
+  // The one kernel that follows the copy of c, and whether blocks share out k.
   std::pair<std::string, bool> KernelOf(const Call &call) {
     const std::vector<Tensor> inputs = UploadInputs(call);
     std::vector<Tensor> outputs;
@@ -30,7 +30,7 @@ class SgemmFloat64 : public DeviceTest {
     EXPECT_OK(Invoke(call, inputs, &outputs));
     request_ = plain;
     const Trace trace = TakeTrace(traced.get());
-    EXPECT_EQ(OutlineOf(trace), "sgemm(K)");
+    EXPECT_EQ(OutlineOf(trace), "sgemm(copy(K) K)");
     const tenon_trace_event kernel = EventsOf(trace).back();
     return {kernel.name, strstr(kernel.details, "x1, block") == nullptr};
   }

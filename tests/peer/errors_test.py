@@ -80,8 +80,8 @@ def test_an_impossible_class_has_gradient_zero_where_pytorch_gives_nan(device):
 
 def test_the_bridge_names_what_it_cannot_pass(device):
     x = torch.ones(2, device=device)
-    with pytest.raises(tenon.Error, match="no op is named 'gelu'"):
-        tenon.call("gelu", x)
+    with pytest.raises(tenon.Error, match="no op is named 'unheard'"):
+        tenon.call("unheard", x)
     with pytest.raises(tenon.Error, match="overflows int64"):
         tenon.call("unique", x, dim=2**64)
     with pytest.raises(tenon.Error, match="DLPack code 5"):

@@ -67,6 +67,7 @@ static tenon_status shift_prepare(tenon_call *call) {
   call->state = calloc(1, sizeof(tenon_tensor));
   if (!call->state) return TENON_FAIL(TENON_OUT_OF_MEMORY, "no memory for the state");
   live_states++;
+  TENON_TRY(tenon_call_require_dtype(call, 1, TENON_FLOAT32));
   return tenon_add(call->request, weight, weight, call->state);
 }
 

@@ -181,8 +181,8 @@ TEST_P(OpCall, RefusesUnusableArgumentsByName) {
   EXPECT_INVALID(
       tenon_batch_norm_backward(request_, &x, &x, &p, &p, &p, nullptr, &y, &same, &same_again),
       "outputs grad_weight and grad_bias overlap");
-  EXPECT_FAILS(tenon_op_call_by_name(request_, "gelu", nullptr, 0, nullptr, 0, nullptr, 0),
-               TENON_NOT_FOUND, "'gelu'");
+  EXPECT_FAILS(tenon_op_call_by_name(request_, "unheard", nullptr, 0, nullptr, 0, nullptr, 0),
+               TENON_NOT_FOUND, "'unheard'");
   EXPECT_EQ(y.storage, nullptr);
 }
 

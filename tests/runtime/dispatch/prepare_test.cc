@@ -101,7 +101,7 @@ TEST_P(Prepare, RefusesMisuseAndReleasesAfterAFailure) {
   const tenon_tensor *both[] = {&x, &integers};
   tenon_prepared_op *failed = nullptr;
   EXPECT_INVALID(tenon_op_prepare(request_, &shift_op, both, 2, nullptr, &failed),
-                 "shift: add: a has dtype int32");
+                 "shift: weight has dtype int32");
   EXPECT_EQ(failed, nullptr);
   EXPECT_EQ(LiveStates(), 0);
 
