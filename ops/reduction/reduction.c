@@ -17,10 +17,10 @@ static tenon_status mark_dims(const tenon_tensor *x, tenon_int_list dims, bool *
 
 // A warp's lanes go to neighbours in memory, whether those are terms or outputs. Terms are split
 // among blocks only to fill the GPU.
-static void share_out(const tenon_device_info *gpu, tn_reduction_plan *plan) {
-  enum { WARP = 32, FEWEST_TERMS_FOR_A_THREAD = 16, BLOCKS_PER_PROCESSOR = 8 };
+static void share_out(const tenon_device_info *gpu, int64_t term_bytes, tn_reduction_plan *plan) {
+  enum { WARP = 32, FEWEST_BYTES_FOR_A_THREAD = 64, BLOCKS_PER_PROCESSOR = 8 };
   const int64_t neighbours = plan->is_along_rows ? 1 : tn_min(plan->outputs, WARP);
-  const int64_t wanted = tn_ceil_div(plan->terms, FEWEST_TERMS_FOR_A_THREAD);
+  const int64_t wanted = tn_ceil_div(plan->terms, FEWEST_BYTES_FOR_A_THREAD / term_bytes);
   while (plan->threads < wanted && neighbours * 2 * plan->threads <= TN_REDUCTION_THREADS)
     plan->threads *= 2;
   const int64_t blocks = tn_ceil_div(plan->outputs, TN_REDUCTION_THREADS / plan->threads);
@@ -45,7 +45,8 @@ static tenon_status shape(tenon_call *call) {
     least_stride = llabs(x->strides[i]);
     plan->is_along_rows = is_reduced;
   }
-  if (call->device->multiprocessors && plan->outputs) share_out(call->device, plan);
+  if (call->device->multiprocessors && plan->outputs)
+    share_out(call->device, (int64_t)tenon_dtype_size(x->dtype), plan);
   if (plan->splits > 1) {
     const size_t size = x->dtype == TENON_FLOAT64 ? sizeof(double) : sizeof(float);
     TENON_TRY(tenon_call_declare_workspace(call, plan->outputs * plan->splits, size));

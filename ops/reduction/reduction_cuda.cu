@@ -1,18 +1,20 @@
-// A tree reduction. Each thread joins a strided share of an output's terms, and the block joins its
-// threads' totals in shared memory. Where outputs are too few to fill the GPU, blocks leave partial
-// sums in the workspace for a second kernel. The order is fixed, and one read bounds the speed.
+// A tree reduction. Each thread joins a strided share of an output's terms, 16 bytes at a time
+// where they are aligned neighbours, and the block joins its threads' totals. Where outputs are too
+// few to fill the GPU, blocks leave partial sums in the workspace for a second kernel. The order is
+// fixed, and one read bounds the speed.
 #include "ops/common/dependent_launch.cuh"
 #include "ops/common/loop.cuh"
 #include "ops/reduction/reduction.h"
 
 namespace {
 
-constexpr int THREADS = TN_REDUCTION_THREADS, IN_FLIGHT = 8;
+constexpr int THREADS = TN_REDUCTION_THREADS, VECTOR_BYTES = 16;
 
 struct job {
   tn_reduction_plan plan;
   tn_device_loop<2> outputs;
   tn_device_loop<1> terms;
+  bool in_vectors;  // That loop steps through vectors of terms.
   const char *x;
   char *y;
   void *partial_sums;  // [output][split]
@@ -24,23 +26,27 @@ __device__ void store(const job &j, int64_t output, tn_sum_t<T> total) {
       static_cast<T>(Formula::finish(total, static_cast<tn_sum_t<T>>(j.plan.terms)));
 }
 
-template <typename Formula, typename T>
+template <typename Formula, typename T, int WIDTH>
 __device__ tn_sum_t<T> join_terms(const job &j, int64_t output, int64_t first, int64_t step) {
   using S = tn_sum_t<T>;
+  using vector = tn_vector<T, WIDTH>;
+  constexpr int IN_FLIGHT = WIDTH == 1 ? 8 : 4;
   const char *x = j.x + j.outputs.locate(output).offsets[TN_X];
+  const int64_t count = j.plan.terms / WIDTH;
   S totals[IN_FLIGHT];
   for (S &total : totals) total = Formula::template identity<S>();
-  for (; first < j.plan.terms; first += IN_FLIGHT * step) {
-    T terms[IN_FLIGHT];
+  for (; first < count; first += IN_FLIGHT * step) {
+    vector terms[IN_FLIGHT];
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
-      const int64_t term = tn_min(first + i * step, j.plan.terms - 1);
-      terms[i] = *reinterpret_cast<const T *>(x + j.terms.locate(term).offsets[TN_X]);
+      const int64_t index = tn_min(first + i * step, count - 1);
+      terms[i] = *reinterpret_cast<const vector *>(x + j.terms.locate(index).offsets[TN_X]);
     }
 #pragma unroll
     for (int i = 0; i < IN_FLIGHT; i++) {
-      if (first + i * step < j.plan.terms)
-        totals[i] = Formula::join(totals[i], Formula::term(static_cast<S>(terms[i])));
+      if (first + i * step >= count) continue;
+      for (const T term : terms[i].at)
+        totals[i] = Formula::join(totals[i], Formula::term(static_cast<S>(term)));
     }
   }
 #pragma unroll
@@ -62,10 +68,15 @@ __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ job j)
        first += int64_t{gridDim.x} * group) {
     const int64_t output = first + in_group;
     const bool exists = output < j.plan.outputs;
-    S total = exists ? join_terms<Formula, T>(j, output, blockIdx.y * sharers + sharer,
-                                              gridDim.y * sharers)
-                     : 0;
+    const int64_t start = blockIdx.y * sharers + sharer, step = gridDim.y * sharers;
+    S total = !exists        ? 0
+              : j.in_vectors ? join_terms<Formula, T, tn_vector_width<T>>(j, output, start, step)
+                             : join_terms<Formula, T, 1>(j, output, start, step);
     for (int half = sharers / 2; half > 0; half /= 2) {
+      if (along && half < TN_WARP) {
+        total = Formula::join(total, __shfl_down_sync(TN_ALL_LANES, total, half));
+        continue;
+      }
       if (sharer >= half && sharer < 2 * half) totals[threadIdx.x] = total;
       __syncthreads();
       if (sharer < half)
@@ -99,14 +110,30 @@ __global__ void __launch_bounds__(THREADS) join_splits(const job j) {
   if (threadIdx.x % TN_WARP == 0) store<Formula, T>(j, output, total);
 }
 
+// Makes `terms` step through vectors, if every one of them is whole and aligned.
+bool vectorize(const tenon_tensor *x, const tn_loop &outputs, tn_loop *terms) {
+  const auto size = static_cast<int64_t>(tenon_dtype_size(x->dtype));
+  int64_t bytes = terms->shape[0] * size;
+  for (int dim = 1; dim < terms->rank; dim++) bytes |= terms->strides[TN_X][dim];
+  for (int dim = 0; dim < outputs.rank; dim++)
+    bytes |= outputs.shape[dim] > 1 ? outputs.strides[TN_X][dim] : 0;
+  if (terms->strides[TN_X][0] != size || bytes % VECTOR_BYTES || !tn_is_vector_aligned(x->data))
+    return false;
+  terms->shape[0] /= VECTOR_BYTES / size;
+  terms->strides[TN_X][0] = VECTOR_BYTES;
+  return true;
+}
+
 tenon_status launch(tenon_call *call, void (*first)(job), void (*second)(job)) {
   const auto &plan = *static_cast<const tn_reduction_plan *>(call->plan);
   if (plan.outputs == 0) return TENON_OK;
   tn_loop outputs, terms;
   tn_plan_reduction_loops(call, &outputs, &terms);
+  const bool in_vectors = vectorize(call->inputs[0], outputs, &terms);
   const job j = {plan,
                  tn_device_loop<2>(outputs),
                  tn_device_loop<1>(terms),
+                 in_vectors,
                  static_cast<const char *>(call->inputs[0]->data),
                  static_cast<char *>(call->outputs[0]->data),
                  call->workspace};

@@ -210,6 +210,9 @@ TEST_P(Families, ReductionsAlongAnyDimensionsInEveryTypeAndLayout) {
                                                       {{70001}, {}},
                                                       {{3, 9001}, {1}},
                                                       {{2100, 35}, {0}},
+                                                      {{37, 8}, {1}},
+                                                      {{9, 776}, {1}},
+                                                      {{5, 3, 4808}, {0, 2}},
                                                       {{2, 3, 2, 3, 2, 3}, {1, 3, 5}}};
   for (const auto &[op, formula] : {TENON_REDUCTION_OPS(WITH_REFERENCE)}) {
     for (const tenon_dtype dtype : kFloatTypes) {
