@@ -8,6 +8,7 @@ cc_library(
     visibility = ["//:__subpackages__"],
     deps = [
         "//alloc:api",
+        "//model:api",
         "//ops:api",
         "//profiler:api",
         "//runtime:api",
@@ -33,6 +34,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":modules",
+        "//model",
         "//runtime/base:build_paths",
     ],
 )
@@ -58,7 +60,10 @@ cc_library(
         ],
         linkshared = True,
         visibility = ["//visibility:public"],
-        deps = [library],
+        deps = [
+            library,
+            "//model",
+        ],
     )
     for name, library in {
         "for_package/libtenon.so.0": ":packaged",
@@ -88,11 +93,16 @@ tenon_package(
     headers = [
         "tenon.h",
         "//alloc:public_headers",
+        "//model:public_headers",
         "//ops:public_headers",
         "//profiler:public_headers",
         "//runtime:public_headers",
     ],
-    library = ":packaged",
+    libraries = [
+        ":packaged",
+        "//model",
+    ],
+    program = "//cli:tenon",
     shared = ":for_package/libtenon.so.0",
     version = "0.1.0",
 )

@@ -8,6 +8,7 @@
 #include "tenon/index_ops.h"
 #include "tenon/kernel.h"
 #include "tenon/memory.h"
+#include "tenon/model.h"
 #include "tenon/nn_ops.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"

@@ -2,7 +2,7 @@ load("//third_party:rules.bzl", "tenon_api", "tenon_library")
 
 tenon_api(
     name = "api",
-    visibility = ["//:__pkg__"],
+    visibility = ["//:__subpackages__"],
 )
 
 tenon_library(

@@ -1,5 +1,6 @@
 """Uses Tenon from outside the checkout, as its users do. tests/package/run runs this."""
 
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = Path(os.environ["TENON_LIBRARIES"])
 STRICT = "-Wall -Wextra -Werror -pedantic"
 DIGITS = "examples/digits/main.c examples/digits/model.c examples/digits/png_line.c"
+MODEL = "examples/digits/data/model.onnx"
+STATIC_NEEDS = "-lstdc++ -lm -ldl -lrt -pthread"
 PNG = f"-I{LIBRARIES}/include {LIBRARIES}/lib/libpng16.a {LIBRARIES}/lib/libz.a"
 
 
@@ -103,12 +106,25 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
     assert "soname: [libtenon.so.0]" in dynamic and "PATH" not in dynamic
     needed = set(re.findall(r"Shared library: \[(?:lib|ld-)([a-z+_]+)", dynamic))
     assert needed <= {"c", "m", "dl", "rt", "pthread", "stdc++", "gcc_s", "linux"}
-    assert {"jemalloc", "jansson", "dlpack"} <= set(os.listdir(prefix / "share/licenses/tenon"))
+    notices = set(os.listdir(prefix / "share/licenses/tenon"))
+    assert {"jemalloc", "jansson", "dlpack", "libprotobuf", "onnx"} <= notices
+
+
+def test_the_program_runs_a_model(sh, prefix):
+    figures = sh(f"{prefix}/bin/tenon bench {MODEL} --shape width=64 --runs 3 --json")
+    assert json.loads(figures)["median_us"] > 0
+
+
+def test_a_static_program_without_a_model_links_none_of_that_layer(sh, prefix, tmp_path):
+    (tmp_path / "host.c").write_text(programs_of("docs/custom-ops.md")[0])
+    sh(f"cc -I{prefix}/include -o host host.c {prefix}/lib/libtenon.a {STATIC_NEEDS}")
+    symbols = sh("nm host")
+    assert "tenon_op_call" in symbols and "tenon_model" not in symbols and "upb_" not in symbols
 
 
 def test_the_libraries_name_no_folder_of_their_builder(prefix):
-    for library in ("libtenon.so", "libtenon.a"):
-        assert bytes(LIBRARIES) not in (prefix / "lib" / library).read_bytes()
+    for file in ("lib/libtenon.so", "lib/libtenon.a", "bin/tenon"):
+        assert bytes(LIBRARIES.parent) not in (prefix / file).read_bytes()
 
 
 # A descriptor takes a pair of registers, so one that starts at an odd register traps. ptxas can
@@ -201,13 +217,17 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
 
 @pytest.mark.parametrize(
     "page",
-    ["docs/custom-ops.md", "docs/graphs.md", "docs/memory.md", "docs/ops.md", "docs/profiling.md"],
+    [
+        f"docs/{name}.md"
+        for name in ("custom-ops", "graphs", "memory", "models", "model-ops", "ops", "profiling")
+    ],
 )
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
     code = """#include <tenon/tenon.h>
         tenon_runtime *runtime;
         tenon_request *request;
         tenon_graph *graph;
+        tenon_model *model;
         const tenon_op *op;
         tenon_tensor x, y, weight, bias, mean, variance, image, ids;
         tenon_tensor log_probs, targets, frames, lengths;
@@ -226,7 +246,7 @@ def test_a_static_host_needs_rdynamic_for_plugins(sh, tmp_path, prefix):
     (tmp_path / "host.c").write_text(
         programs_of("docs/custom-ops.md")[0].replace("build/libbias_gelu", "plugin")
     )
-    libraries = f"{prefix}/lib/libtenon.a -lstdc++ -lm -ldl -lrt -pthread"
+    libraries = f"{prefix}/lib/libtenon.a {STATIC_NEEDS}"
     sh(
         f"cc -I{prefix}/include -o closed host.c {libraries} && "
         f"cc -rdynamic -I{prefix}/include -o open host.c {libraries}"

@@ -1,0 +1,21 @@
+load("//third_party:rules.bzl", "tenon_api", "tenon_library")
+
+tenon_api(
+    name = "api",
+    visibility = ["//:__subpackages__"],
+)
+
+tenon_library(
+    name = "model",
+    srcs = ["load.c"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//model/onnx",
+        "//model/passes",
+        "//model/run",
+    ],
+    alwayslink = True,
+)

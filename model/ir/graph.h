@@ -1,0 +1,135 @@
+// A model's graph: nodes in the order in which they run, and values that are each written once.
+#ifndef TENON_MODEL_IR_GRAPH_H_
+#define TENON_MODEL_IR_GRAPH_H_
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "model/ir/region.h"
+#include "tenon/model.h"
+#include "tenon/op.h"
+
+// A tensor of up to this many elements is computed on the host if its inputs are known there. That
+// covers shape arithmetic.
+enum { TN_MOST_HOST_ELEMENTS = 256 };
+
+typedef struct tn_node tn_node;
+
+typedef struct tn_value {
+  tn_node *producer;  // NULL for an input or a constant.
+  tenon_dtype dtype;  // What holds for every run: or 0, -1 and NULL.
+  int rank;
+  const int64_t *shape;
+  tenon_tensor *constant;        // On the host. A view of a constant has a producer as well.
+  int uses;                      // By nodes, and as an output of the graph.
+  struct tn_value *replacement;  // What a pass has put in its place.
+  struct tn_value *fallback;     // An optional input's constant.
+  int id;
+
+  // Set by tn_finish_graph. The first two are nodes' indices, or past them for an output.
+  int last_use;
+  int last_read;  // Of its elements, and not just its shape.
+  int weight;     // A constant's place among the graph's weights, or -1.
+} tn_value;
+
+// What the planner works out on the host. All but the last two make a view of their first input.
+typedef enum tn_shape_op {
+  TN_RESHAPE = 1,   // (x, shape; allows zero)
+  TN_FLATTEN,       // (x; axis)
+  TN_SQUEEZE,       // (x, axes?)
+  TN_UNSQUEEZE,     // (x, axes)
+  TN_TRANSPOSE,     // (x, order?)
+  TN_EXPAND,        // (x, shape)
+  TN_SLICE,         // (x, starts, ends, axes?, steps?)
+  TN_SPLIT,         // (x, sizes?; axis, which part, how many)
+  TN_SHAPE,         // (x; start, end)
+  TN_RANGE_LENGTH,  // (start, limit, step)
+} tn_shape_op;
+
+enum { TN_MOST_PARAMETERS = 3, TN_MOST_BOUND = 2 };
+
+// Either a call of an op, or a shape op with its parameters.
+struct tn_node {
+  const char *name;  // From the file.
+  const tenon_op *op;
+  const void *options;
+  tn_shape_op shape_op;
+  int64_t parameters[TN_MOST_PARAMETERS];
+  tn_value **inputs, **outputs;  // An absent input is NULL.
+  int input_count, output_count;
+  // The inputs from here on are read on the host. For an op, they set the `bound` attributes.
+  int first_host_input;
+  const tenon_attribute *bound[TN_MOST_BOUND];
+  bool is_opaque;  // Nothing is known of what it does, so it runs exactly as the file says.
+  bool is_dead;
+  tn_node *next_dead;
+};
+
+typedef struct tn_port {
+  tenon_model_port about;
+  tn_value *value;
+} tn_port;
+
+typedef TN_LIST(tn_port) tn_ports;
+typedef TN_LIST(tenon_model_tally) tn_tallies;
+
+typedef struct tn_graph {
+  tn_region region;
+  TN_LIST(tn_node *) nodes;
+  TN_LIST(tn_value *) values;
+  TN_LIST(tn_value *) weights;
+  tn_ports inputs, outputs;
+  size_t constant_bytes;  // Of those that were read.
+
+  // While it is being built; see build.h.
+  tenon_request *host;
+  tenon_status status;
+  const char *node_name;
+  tn_value stand_in, *stand_ins[TENON_MAX_OUTPUTS];
+} tn_graph;
+
+// Drops the dead nodes and unused constants, and numbers what is left.
+tenon_status tn_finish_graph(tn_graph *graph);
+void tn_free_graph(tn_graph *graph);
+void tn_dump_graph(const tn_graph *graph, const char *title, FILE *file);
+
+const char *tn_op_name(const tn_node *node);
+
+// Adds `count` under the name, which is not copied. A list is ended by appending a zeroed tally.
+bool tn_tally(tn_region *region, tn_tallies *tallies, const char *name, int64_t count);
+
+static inline bool tn_is_call_of(const tn_node *node, const char *op) {
+  return node && node->op && !node->is_opaque && strcmp(node->op->name, op) == 0;
+}
+
+static inline bool tn_reads_only_shape(const tn_node *node) { return node->shape_op == TN_SHAPE; }
+
+// These also measure a description, which has no storage.
+static inline int64_t tn_count(const tenon_tensor *tensor) {
+  int64_t count = 1;
+  for (int i = 0; i < tensor->rank; i++) count *= tensor->shape[i];
+  return count;
+}
+
+static inline int64_t tn_bytes(const tenon_tensor *tensor) {
+  return tn_count(tensor) * (int64_t)tenon_dtype_size(tensor->dtype);
+}
+
+static inline bool tn_is_small(const tenon_tensor *tensor) {
+  return tn_count(tensor) <= TN_MOST_HOST_ELEMENTS;
+}
+
+// A contiguous description. It fails for a negative size, or more bytes than could exist.
+tenon_status tn_describe(tenon_dtype dtype, int64_t rank, const int64_t *shape, tenon_tensor *out);
+
+static inline tenon_status tn_at_node(const char *name, tenon_status status) {
+  if (status != TENON_OK) tenon_set_error_message("node '%s': %s", name, tenon_error_message());
+  return status;
+}
+
+static inline void tn_report_progress(const tenon_model_options *options, const char *stage,
+                                      int64_t done, int64_t total) {
+  if (options->progress) options->progress(options->progress_context, stage, done, total);
+}
+
+#endif  // TENON_MODEL_IR_GRAPH_H_

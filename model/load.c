@@ -1,0 +1,123 @@
+// A model's life: read it, run the passes, and place its weights.
+#include <stdatomic.h>
+
+#include "model/onnx/onnx.h"
+#include "model/passes/passes.h"
+#include "model/run/model.h"
+#include "tenon/host.h"
+
+static tenon_status summarize(tenon_model *model, tn_tallies *file_ops, tn_tallies *passes) {
+  tn_graph *graph = &model->graph;
+  tenon_model_summary *summary = &model->summary;
+  tn_tallies ops = {0};
+  for (int i = 0; i < graph->nodes.count; i++)
+    TN_TRY_MEMORY(tn_tally(&graph->region, &ops, tn_op_name(graph->nodes.items[i]), 1));
+  for (int i = 0; i < graph->weights.count; i++)
+    summary->weight_bytes += (uint64_t)tn_bytes(graph->weights.items[i]->constant);
+  TN_TRY_MEMORY(tn_tally(&graph->region, file_ops, NULL, 0) &&
+                tn_tally(&graph->region, passes, NULL, 0) &&
+                tn_tally(&graph->region, &ops, NULL, 0));
+  summary->struct_size = sizeof *summary;
+  summary->input_count = graph->inputs.count;
+  summary->output_count = graph->outputs.count;
+  summary->file_ops = file_ops->items;
+  summary->passes = passes->items;
+  summary->ops = ops.items;
+  return TENON_OK;
+}
+
+static tenon_status build(tenon_model *model, tenon_runtime *runtime, const tn_onnx_source *source,
+                          const tenon_model_options *options) {
+  tn_tallies file_ops = {0}, passes = {0};
+  TENON_TRY(tn_read_onnx(source, options, &model->graph, &file_ops, &model->summary.opset));
+  const tenon_status status = tn_run_passes(&model->graph, options, &passes);
+  TENON_TRY(status == TENON_INVALID_ARGUMENT ? TENON_BAD_FILE : status);
+  TENON_TRY(tn_finish_graph(&model->graph));
+  TENON_TRY(summarize(model, &file_ops, &passes));
+  return tn_place_model(model, runtime, options);
+}
+
+// Refuses what would only fail after the file had been read.
+static tenon_status read_options(tenon_runtime *runtime, const tenon_model_options *given,
+                                 tenon_model_options *options) {
+  *options = (tenon_model_options){0};
+  if (given) {
+    TENON_REQUIRE(
+        given->struct_size >= sizeof given->struct_size && given->struct_size <= sizeof *options,
+        "options: struct_size is %zu, but must be sizeof(tenon_model_options)", given->struct_size);
+    memcpy(options, given, given->struct_size);
+  }
+  TENON_TRY(tn_check_pass_names(options->disabled_passes));
+  tenon_request *request = NULL;
+  TENON_TRY(
+      tenon_request_begin(runtime,
+                          &(tenon_request_options){.struct_size = sizeof(tenon_request_options),
+                                                   .device = options->device},
+                          &request));
+  tenon_request_end(request);
+  return TENON_OK;
+}
+
+static tenon_status load(tenon_runtime *runtime, const tn_onnx_source *source,
+                         const tenon_model_options *given, tenon_model **out) {
+  TENON_REQUIRE(runtime && out, "runtime or out is NULL");
+  tenon_model_options options;
+  TENON_TRY(read_options(runtime, given, &options));
+  const int devices = 1 + tenon_runtime_gpu_count(runtime);
+  tenon_model *model =
+      tenon_host_alloc(1, sizeof *model + (size_t)devices * sizeof(tn_placement *));
+  TN_TRY_MEMORY(model);
+  model->device_count = devices;
+  pthread_mutex_init(&model->placing, NULL);
+  tenon_request *host = NULL;
+  tenon_status status = tenon_request_begin(
+      runtime,
+      &(tenon_request_options){.struct_size = sizeof(tenon_request_options), .device = tenon_cpu()},
+      &host);
+  tn_begin_graph(&model->graph, host);
+  if (status == TENON_OK) status = build(model, runtime, source, &options);
+  tenon_request_end(host);
+  if (status == TENON_OK) {
+    *out = model;
+    return TENON_OK;
+  }
+  tenon_model_destroy(model);
+  return source->path ? TENON_FAIL(status, "%s: %s", source->path, tenon_error_message()) : status;
+}
+
+tenon_status tenon_model_load(tenon_runtime *runtime, const char *path,
+                              const tenon_model_options *options, tenon_model **out) {
+  TENON_REQUIRE(path, "path is NULL");
+  return load(runtime, &(tn_onnx_source){.path = path}, options, out);
+}
+
+tenon_status tenon_model_parse(tenon_runtime *runtime, const void *bytes, size_t size,
+                               const tenon_model_options *options, tenon_model **out) {
+  TENON_REQUIRE(bytes || size == 0, "bytes is NULL");
+  return load(runtime, &(tn_onnx_source){.bytes = bytes, .size = size}, options, out);
+}
+
+void tenon_model_destroy(tenon_model *model) {
+  if (!model) return;
+  for (int i = 0; i < model->device_count; i++)
+    tn_free_placement(model, atomic_load(&model->placements[i]));
+  tn_free_graph(&model->graph);
+  pthread_mutex_destroy(&model->placing);
+  tenon_host_free(model);
+}
+
+static const tenon_model_port *port_at(const tn_ports *ports, int index) {
+  return ports && index >= 0 && index < ports->count ? &ports->items[index].about : NULL;
+}
+
+const tenon_model_port *tenon_model_input_at(const tenon_model *model, int index) {
+  return port_at(model ? &model->graph.inputs : NULL, index);
+}
+
+const tenon_model_port *tenon_model_output_at(const tenon_model *model, int index) {
+  return port_at(model ? &model->graph.outputs : NULL, index);
+}
+
+const tenon_model_summary *tenon_model_summarize(const tenon_model *model) {
+  return model ? &model->summary : NULL;
+}

@@ -1,0 +1,60 @@
+// Computes the nodes whose inputs are all constant. A small file can describe a huge constant, so
+// a node that is too large is left to each run, whose budget then holds.
+#include "model/ir/infer.h"
+#include "model/ir/shape_ops.h"
+#include "model/passes/rewrite.h"
+#include "tenon/ops.h"
+
+// What a node may read and write, and all of them together: this many times the bytes that are
+// stored for it, and a little more.
+enum { GROWTH = 8, SLACK_FOR_A_NODE = 4 << 20, SLACK_FOR_ALL = 256 << 20 };
+
+typedef struct folding {
+  int64_t bytes_left, *changes;
+} folding;
+
+// Without what broadcasting repeats.
+static int64_t stored_bytes(tenon_tensor tensor) {
+  for (int i = 0; i < tensor.rank; i++) {
+    if (tensor.strides[i] == 0) tensor.shape[i] = 1;
+  }
+  return tn_bytes(&tensor);
+}
+
+static bool is_affordable(void *context, const tn_node *node, const tenon_tensor *outputs) {
+  folding *f = context;
+  double stored = 0, touched = 0;
+  if (tn_reads_only_shape(node)) return true;
+  if (tn_is_view(node) && node->shape_op >= TN_SQUEEZE) return true;  // These never copy.
+  for (int i = 0; i < node->input_count; i++) {
+    if (!node->inputs[i]) continue;
+    stored += (double)stored_bytes(*node->inputs[i]->constant);
+    touched += (double)tn_bytes(node->inputs[i]->constant);
+  }
+  for (int i = 0; i < node->output_count; i++) touched += (double)tn_bytes(&outputs[i]);
+  if (touched > GROWTH * stored + SLACK_FOR_A_NODE || touched > (double)f->bytes_left) return false;
+  f->bytes_left -= (int64_t)touched;
+  return true;
+}
+
+static tenon_status fold(tn_graph *graph, tn_node *node, void *context) {
+  TENON_TRY(tn_infer_node(graph, node, is_affordable, context));
+  tenon_tensor *result = node->outputs[0]->constant;
+  if (!result) return TENON_OK;
+  if (tn_is_view(node) && result->storage == node->inputs[0]->constant->storage) {
+    // A large view stays a node. It costs nothing to run, and shares its source on every device.
+    if (!tn_is_small(result)) return TENON_OK;
+    TENON_SCOPED tenon_tensor view = *result;
+    *result = (tenon_tensor){0};
+    TENON_TRY(tenon_copy(graph->host, &view, result));
+  }
+  for (int i = 0; i < node->output_count; i++) node->outputs[i]->producer = NULL;
+  tn_remove(node);
+  ++*((folding *)context)->changes;
+  return TENON_OK;
+}
+
+tenon_status tn_fold_constants(tn_graph *graph, int64_t *changes) {
+  return tn_rewrite(graph, fold,
+                    &(folding){GROWTH * (int64_t)graph->constant_bytes + SLACK_FOR_ALL, changes});
+}

@@ -1,0 +1,20 @@
+// The plans of recent runs, by their inputs' shapes. It is thread safe, and bounded in bytes.
+#ifndef TENON_MODEL_PLAN_CACHE_H_
+#define TENON_MODEL_PLAN_CACHE_H_
+
+#include <pthread.h>
+
+#include "model/plan/plan.h"
+
+typedef struct tn_plan_cache {
+  pthread_mutex_t lock;
+  struct tn_cached_plan *latest;  // The most recently used, which links to the others in order.
+} tn_plan_cache;
+
+// Finds or makes the plan that starts a run. Give it back with tn_return_plan.
+tenon_status tn_borrow_plan(tn_plan_cache *cache, const tn_plan_input *input, const tn_plan **out);
+void tn_return_plan(const tn_plan *plan);
+
+void tn_empty_plan_cache(tn_plan_cache *cache);
+
+#endif  // TENON_MODEL_PLAN_CACHE_H_

@@ -1,0 +1,141 @@
+// Weights and prepared ops on each device. They come from a request of the model's own, so they
+// count against no caller's budget.
+#include <stdatomic.h>
+
+#include "model/run/model.h"
+#include "tenon/host.h"
+#include "tenon/ops.h"
+
+static int slot_of(tenon_device device) {
+  return device.type == TENON_DEVICE_CPU ? 0 : 1 + device.index;
+}
+
+void tn_free_placement(const tenon_model *model, tn_placement *placement) {
+  if (!placement) return;
+  tn_empty_plan_cache(&placement->plans);
+  pthread_mutex_destroy(&placement->plans.lock);
+  for (int i = 0; i < model->graph.nodes.count; i++)
+    tenon_prepared_op_destroy(placement->prepared[i]);
+  for (int i = 0; i < model->graph.weights.count; i++) tenon_tensor_release(&placement->weights[i]);
+  tenon_host_free(placement);
+}
+
+static tenon_status begin_on(tenon_runtime *runtime, tenon_device device, tenon_request **out) {
+  return tenon_request_begin(
+      runtime,
+      &(tenon_request_options){.struct_size = sizeof(tenon_request_options), .device = device},
+      out);
+}
+
+static tenon_status prepare_node(tenon_request *request, const tn_node *node,
+                                 tn_placement *placement, int index) {
+  const tenon_tensor **constants =
+      (const tenon_tensor **)tenon_host_alloc((size_t)node->input_count, sizeof(tenon_tensor *));
+  TN_TRY_MEMORY(constants);
+  for (int i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && node->inputs[i]->weight >= 0)
+      constants[i] = &placement->weights[node->inputs[i]->weight];
+  }
+  const tenon_status status = tenon_op_prepare(request, node->op, constants, node->input_count,
+                                               node->options, &placement->prepared[index]);
+  tenon_host_free((void *)constants);
+  return tn_at_node(node->name, status);
+}
+
+// The host keeps only what planning may read.
+static tenon_status move_weights(tn_graph *graph, tenon_request *request,
+                                 const tenon_model_options *options, tenon_tensor *weights) {
+  for (int i = 0; i < graph->weights.count; i++) {
+    tenon_tensor *constant = graph->weights.items[i]->constant;
+    tn_report_progress(options, "placing weights", i, graph->weights.count);
+    TENON_TRY(tenon_contiguous(request, constant, &weights[i]));
+    if (!tn_is_small(constant)) tenon_tensor_release(constant);
+  }
+  return TENON_OK;
+}
+
+static tenon_status copy_weights(const tenon_model *model, tenon_request *request,
+                                 tenon_tensor *weights) {
+  tenon_request *at_home = NULL, *on_cpu = NULL;
+  tenon_status status = begin_on(tenon_request_runtime(request), model->home->device, &at_home);
+  if (status == TENON_OK) status = begin_on(tenon_request_runtime(request), tenon_cpu(), &on_cpu);
+  for (int i = 0; i < model->graph.weights.count && status == TENON_OK; i++) {
+    const tenon_tensor *source = &model->home->weights[i];
+    TENON_SCOPED tenon_tensor on_host = {0};
+    if (source->device.type != TENON_DEVICE_CPU) {
+      status = tenon_tensor_empty(on_cpu, source->dtype, source->rank, source->shape, &on_host);
+      if (status == TENON_OK) status = tenon_tensor_transfer(at_home, source, &on_host);
+      source = &on_host;
+    }
+    if (status == TENON_OK) status = tenon_contiguous(request, source, &weights[i]);
+  }
+  tenon_request_end(on_cpu);
+  tenon_request_end(at_home);
+  return status;
+}
+
+// `options` is NULL unless this is the first.
+static tenon_status fill(tenon_model *model, tenon_request *request,
+                         const tenon_model_options *options, tn_placement *placement) {
+  tn_graph *graph = &model->graph;
+  TENON_TRY(options ? move_weights(graph, request, options, placement->weights)
+                    : copy_weights(model, request, placement->weights));
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const tn_node *node = graph->nodes.items[i];
+    if (!node->op) continue;
+    if (!(placement->device.type == TENON_DEVICE_CPU ? node->op->cpu : node->op->cuda)) {
+      return tn_at_node(node->name,
+                        TENON_FAIL(TENON_UNSUPPORTED, "%s has no %s kernel", node->op->name,
+                                   placement->device.type == TENON_DEVICE_CPU ? "CPU" : "CUDA"));
+    }
+    if (node->op->prepare) TENON_TRY(prepare_node(request, node, placement, i));
+  }
+  return tenon_request_wait(request);
+}
+
+static tenon_status place(tenon_model *model, tenon_runtime *runtime, tenon_device device,
+                          const tenon_model_options *options) {
+  const tn_graph *graph = &model->graph;
+  tn_placement *placement =
+      tenon_host_alloc(1, sizeof *placement + (size_t)graph->weights.count * sizeof(tenon_tensor) +
+                              (size_t)graph->nodes.count * sizeof(void *));
+  TN_TRY_MEMORY(placement);
+  placement->weights = (tenon_tensor *)(placement + 1);
+  placement->prepared = (tenon_prepared_op **)(placement->weights + graph->weights.count);
+  pthread_mutex_init(&placement->plans.lock, NULL);
+  tenon_request *request = NULL;
+  tenon_status status = begin_on(runtime, device, &request);
+  if (status == TENON_OK) {
+    placement->device = tenon_request_device(request);
+    status = fill(model, request, options, placement);
+  }
+  tenon_request_end(request);
+  if (status != TENON_OK) {
+    tn_free_placement(model, placement);
+    return status;
+  }
+  if (options) model->home = placement;
+  atomic_store(&model->placements[slot_of(placement->device)], placement);
+  return TENON_OK;
+}
+
+tenon_status tn_place_model(tenon_model *model, tenon_runtime *runtime,
+                            const tenon_model_options *options) {
+  return place(model, runtime, options->device, options);
+}
+
+tenon_status tn_find_placement(const tenon_model *model, tenon_request *request,
+                               tn_placement **out) {
+  tenon_model *shared = (tenon_model *)model;
+  const tenon_device device = tenon_request_device(request);
+  TENON_REQUIRE(slot_of(device) < model->device_count,
+                "the model was loaded by a runtime without the request's GPU");
+  _Atomic(tn_placement *) *slot = &shared->placements[slot_of(device)];
+  if ((*out = atomic_load(slot))) return TENON_OK;
+  pthread_mutex_lock(&shared->placing);
+  const tenon_status status =
+      atomic_load(slot) ? TENON_OK : place(shared, tenon_request_runtime(request), device, NULL);
+  pthread_mutex_unlock(&shared->placing);
+  *out = atomic_load(slot);
+  return status;
+}
