@@ -13,6 +13,16 @@ tenon_test(
 )
 
 tenon_test(
+    name = "model_failure_test",
+    on_gpu_host = False,
+    deps = [
+        "//model",
+        "//tests/model:sample_model",
+        "//tests/support:kernel_cases",
+    ],
+)
+
+tenon_test(
     name = "kernel_failure_test",
     on_gpu_host = False,
     deps = ["//tests/support:kernel_cases"],
@@ -34,6 +44,7 @@ tenon_library(
     name = "fuzz_targets",
     srcs = glob(["fuzz_*.c"]),
     deps = [
+        "//:api",
         "//alloc",
         "//examples/server:protocol",
         "//profiler",

@@ -1,13 +1,16 @@
-"""Calls Tenon's ops on PyTorch tensors, through the public C ABI and DLPack.
+"""Calls Tenon's ops and runs its models on PyTorch tensors, through the public C ABI and DLPack.
 
     values, counts = tenon.call("unique", x, return_counts=True)
+    outputs = tenon.Model("model.onnx", device="cuda").run({"input_ids": ids})
 
 The library is the one that TENON_LIBRARY names, or else bazel-bin/libtenon.so.
 """
 
 import ctypes
 import functools
+import itertools
 import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
@@ -47,7 +50,49 @@ class _Tensor(ctypes.Structure):
 
 
 class _RequestOptions(ctypes.Structure):
-    _fields_ = [("struct_size", c_size_t), ("device", _Device), ("stream", c_void_p)]
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("device", _Device),
+        ("stream", c_void_p),
+        ("memory_budget", c_size_t),
+    ]
+
+
+class _RuntimeOptions(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("log_and_limits", c_void_p * 4),
+        ("switches", c_bool * 4),
+        ("profiling", c_int * 3),
+        ("sole_cuda_user", c_bool),
+        ("cpu_threads", ctypes.c_uint32),
+    ]
+
+
+class _ModelOptions(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("device", _Device),
+        ("data_folder", c_char_p),
+        ("disabled_passes", c_char_p),
+    ]
+
+
+class _Port(ctypes.Structure):
+    _fields_ = [("struct_size", c_size_t), ("name", c_char_p)]
+
+
+class _Tally(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("count", c_int64)]
+
+
+class _Summary(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("counts_and_opset", c_int * 3),
+        ("weight_bytes", c_size_t),
+        *((name, POINTER(_Tally)) for name in ("file_ops", "passes", "ops")),
+    ]
 
 
 class _List(ctypes.Structure):
@@ -83,6 +128,8 @@ def library() -> ctypes.CDLL:
     path = os.environ.get("TENON_LIBRARY")
     loaded = ctypes.CDLL(path or str(Path(__file__).parents[2] / "bazel-bin" / "libtenon.so"))
     loaded.tenon_error_message.restype = c_char_p
+    loaded.tenon_model_output_at.restype = POINTER(_Port)
+    loaded.tenon_model_summarize.restype = POINTER(_Summary)
     return loaded
 
 
@@ -92,10 +139,20 @@ def check(status: int) -> None:
 
 
 @functools.cache
-def _runtime() -> c_void_p:
+def _runtime_with(threads: int) -> c_void_p:
     runtime = c_void_p()
-    check(library().tenon_runtime_create(None, byref(runtime)))
+    options = _RuntimeOptions(ctypes.sizeof(_RuntimeOptions), cpu_threads=threads)
+    check(library().tenon_runtime_create(byref(options), byref(runtime)))
     return runtime
+
+
+def _runtime(threads: int | None = None) -> c_void_p:
+    return _runtime_with(threads or 0)
+
+
+def load_plugin(path: str | Path) -> None:
+    """Registers a plugin's ops, for calls and for models with the default number of threads."""
+    check(library().tenon_plugin_load(_runtime(), os.fsencode(path)))
 
 
 def _stream_of(device: torch.device) -> int:
@@ -103,14 +160,16 @@ def _stream_of(device: torch.device) -> int:
 
 
 @contextmanager
-def request(device: torch.device) -> Iterator[c_void_p]:
+def request(
+    device: torch.device, threads: int | None = None, budget: int = 0
+) -> Iterator[c_void_p]:
     """A request on the device, and on a GPU on PyTorch's current stream."""
-    options = _RequestOptions(ctypes.sizeof(_RequestOptions), _Device(_CPU, 0))
+    options = _RequestOptions(ctypes.sizeof(_RequestOptions), _Device(_CPU, 0), None, budget)
     if device.type == "cuda":
         options.device = _Device(_CUDA, device.index or 0)
         options.stream = _stream_of(device)
     handle = c_void_p()
-    check(library().tenon_request_begin(_runtime(), byref(options), byref(handle)))
+    check(library().tenon_request_begin(_runtime(threads), byref(options), byref(handle)))
     try:
         yield handle
     finally:
@@ -212,3 +271,53 @@ def call(op: str, /, *inputs: torch.Tensor | None, **attributes: Attribute) -> l
         prepared = Prepared(cleanup, op, inputs, attributes)
         check(prepared.run())
         return prepared.results()
+
+
+def _names(names: Sequence[str]) -> Any:
+    return (c_char_p * len(names))(*map(os.fsencode, names))
+
+
+class Model:
+    """An ONNX file, or its bytes, loaded for one device. Any thread may run it."""
+
+    def __init__(
+        self,
+        path: str | Path | bytes,
+        device: str = "cpu",
+        threads: int | None = None,
+        precision: str | None = None,
+        disabled_passes: str = "",
+    ) -> None:
+        if precision not in (None, "fp32"):
+            raise Error(f"precision is {precision!r}, but a model runs in the types of its file")
+        self._device, self._threads, self._handle = torch.device(device), threads, c_void_p()
+        place = _Device(_CUDA if self._device.type == "cuda" else _CPU, self._device.index or 0)
+        options = _ModelOptions(ctypes.sizeof(_ModelOptions), place, None, disabled_passes.encode())
+        rest = (byref(options), byref(self._handle))
+        if isinstance(path, bytes):
+            check(library().tenon_model_parse(_runtime(threads), path, c_size_t(len(path)), *rest))
+        else:
+            check(library().tenon_model_load(_runtime(threads), os.fsencode(path), *rest))
+        weakref.finalize(self, library().tenon_model_destroy, self._handle)
+        ports = (library().tenon_model_output_at(self._handle, i) for i in itertools.count())
+        self.outputs = [os.fsdecode(port[0].name) for port in itertools.takewhile(bool, ports)]
+
+    def tally(self, kind: str) -> dict[str, int]:
+        """The counts of its "file_ops", of its "passes", or of the "ops" that are left."""
+        items = getattr(library().tenon_model_summarize(self._handle)[0], kind)
+        listed = itertools.takewhile(lambda x: x.name, (items[i] for i in itertools.count()))
+        return {item.name.decode(): item.count for item in listed}
+
+    def run(self, inputs: Mapping[str, torch.Tensor], budget: int = 0) -> dict[str, torch.Tensor]:
+        """Waits, and returns the outputs in the model's order, on its device."""
+        with ExitStack() as cleanup:
+            handle = cleanup.enter_context(request(self._device, self._threads, budget))
+            given = (_Tensor * len(inputs))(*(from_torch(x, cleanup)[0] for x in inputs.values()))
+            made = (_Tensor * len(self.outputs))()
+            for output in made:
+                cleanup.callback(library().tenon_tensor_release, byref(output))
+            taken = (_names(list(inputs)), given, len(given))
+            wanted = (_names(self.outputs), made, len(made))
+            check(library().tenon_model_run_by_name(handle, self._handle, *taken, *wanted))
+            check(library().tenon_request_wait(handle))
+            return {name: to_torch(ctypes.pointer(made[i])) for i, name in enumerate(self.outputs)}

@@ -1,0 +1,32 @@
+load("//tests:test.bzl", "peer_test", "tenon_test")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "sample_model",
+    hdrs = ["sample_model.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//:api"],
+)
+
+tenon_test(
+    name = "api_test",
+    deps = [
+        ":sample_model",
+        "//tests/support:harness",
+    ],
+)
+
+[
+    peer_test(
+        name = source.removesuffix(".py"),
+        data = [
+            "conftest.py",
+            "exports.py",
+            "graphs.py",
+            "//cli:tenon",
+            "//examples/custom_op:libbias_gelu.so",
+        ],
+    )
+    for source in glob(["*_test.py"])
+]

@@ -1,0 +1,26 @@
+"""The quick part of exports.py, with real weights on the CPU."""
+
+import pytest
+from exports import EXPORTERS, SUBJECTS, TOLERANCE, error_of, export
+from huggingface_hub import hf_hub_download
+
+import tenon
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_downloaded_weights(name, exporter, tmp_path):
+    subject = SUBJECTS[name](False)
+    export(subject, exporter, tmp_path / "model.onnx")
+    model = tenon.Model(tmp_path / "model.onnx")
+    assert error_of(subject, model) <= TOLERANCE
+    assert model.tally("ops").get("attention", 0) == (6 if name == "minilm" else 0)
+
+
+@pytest.mark.parametrize("disabled", ["", "all"])
+def test_a_downloaded_file_of_opset_11(disabled):
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    model = tenon.Model(path, disabled_passes=disabled)
+    assert error_of(SUBJECTS["minilm"](False), model) <= TOLERANCE
+    fused = [model.tally("ops").get(op, 0) for op in ("layer_norm", "gelu", "attention")]
+    assert fused == ([0, 0, 0] if disabled else [13, 6, 6])
