@@ -19,7 +19,7 @@ static const char usage[] =
     "  Reads the sample lines of handwritten digits, or the one in LINE.png.\n"
     "  --cpu   use the CPU even if there is a GPU\n"
     "  --all   list the reading of every sample line\n"
-    "  --data  where weights.safetensors and lines.safetensors are\n"
+    "  --data  where model.onnx and lines.safetensors are\n"
     "  --trace where to write one request's trace; by default, a new temporary file\n";
 
 typedef struct server {
@@ -40,10 +40,8 @@ static void load(server *s, const char *folder, bool with_lines) {
   const tenon_request_options on_cpu = {.struct_size = sizeof on_cpu, .device = tenon_cpu()};
   char path[PATH_MAX + 32];
   tenon_request *request;
-  snprintf(path, sizeof path, "%s/weights.safetensors", folder);
-  check(tenon_request_begin(s->runtime, NULL, &request));
-  check(load_digit_model(request, path, &s->model));
-  tenon_request_end(request);
+  snprintf(path, sizeof path, "%s/model.onnx", folder);
+  check(load_digit_model(s->runtime, path, &s->model));
   if (!with_lines) return;
   snprintf(path, sizeof path, "%s/lines.safetensors", folder);
   check(tenon_request_begin(s->runtime, &on_cpu, &request));

@@ -19,8 +19,8 @@ typedef struct reading {
 
 typedef struct digit_model digit_model;
 
-// Loads the weights onto the request's device.
-tenon_status load_digit_model(tenon_request *request, const char *path, digit_model **out);
+// Loads an ONNX file.
+tenon_status load_digit_model(tenon_runtime *runtime, const char *path, digit_model **out);
 void destroy_digit_model(digit_model *model);
 
 // Any number of threads may do this at once with the same model, each in its own request.

@@ -1,16 +1,18 @@
-"""Trains the digit reader, and writes its weights and the sample lines into data/.
+"""Trains the digit reader, and writes model.onnx and the sample lines into data/.
 
 The digits are the UCI "Optical Recognition of Handwritten Digits" set (E. Alpaydin and C. Kaynak,
 1998, CC BY 4.0) as scikit-learn ships it. A fifth of them is held out, and only those make up the
 sample lines. Run it with the Python of `third_party/setup.sh python`; it takes a few minutes.
+Given a safetensors file of the reader's weights, it only writes model.onnx beside that.
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from torch.nn import functional
@@ -46,17 +48,18 @@ class Reader(nn.Module):
         self.head = nn.Conv2d(96, BLANK + 1, 1)
 
     def forward(self, lines: Tensor) -> Tensor:
-        """Takes [N, HEIGHT, width] and gives log-probabilities [frames, N, classes]."""
+        """Takes [N, HEIGHT, width] and gives scores [frames, N, classes]."""
         count, _, width = lines.shape
         windows = functional.unfold(lines[:, None], (HEIGHT, WINDOW), stride=(HEIGHT, HOP))
-        scores = self.head(self.dropout(self.layers(windows.mT.reshape(-1, 1, HEIGHT, WINDOW))))
+        crops = windows.mT.reshape(-1, 1, HEIGHT, WINDOW)
+        scores = self.head(self.dropout(self.layers(crops)))
         joined = functional.fold(
             scores.reshape(count, windows.shape[-1], -1).mT,
             (1, width // PIXELS_PER_FRAME),
             (1, WINDOW // PIXELS_PER_FRAME),
             stride=(1, HOP // PIXELS_PER_FRAME),
         )
-        return joined[:, :, 0].permute(2, 0, 1).log_softmax(-1)
+        return joined[:, :, 0].permute(2, 0, 1)
 
 
 def distort(digits: Tensor) -> Tensor:
@@ -90,7 +93,7 @@ def train(digits: Tensor, labels: Tensor) -> Reader:
         picks = torch.randint(len(digits), (BATCH, length))
         glyphs = distort(digits[picks.flatten()]).reshape(BATCH, length, HEIGHT, HEIGHT)
         lines = [write_line(row, int(torch.randint(7, ()))) for row in glyphs]
-        log_probs = model(stack_lines(lines))
+        log_probs = model(stack_lines(lines)).log_softmax(-1)
         frames, lengths = torch.full([BATCH], len(log_probs)), torch.full([BATCH], length)
         loss = functional.ctc_loss(log_probs, labels[picks], frames, lengths, blank=BLANK)
         optimizer.zero_grad()
@@ -116,6 +119,26 @@ def write_samples(digits: Tensor, labels: Tensor) -> None:
     print(f"line.png reads {text}")
 
 
+def export(model: Reader, folder: Path) -> None:
+    program = torch.onnx.export(
+        model.eval(),
+        (torch.zeros(2, HEIGHT, 4 * HOP),),
+        input_names=["lines"],
+        output_names=["scores"],
+        dynamic_shapes=({0: "batch", 2: "width"},),
+    )
+    assert program
+    for node in program.model.graph:
+        node.metadata_props.clear()  # They hold the paths of the exporting machine.
+    program.save(folder / "model.onnx", external_data=False)
+
+
+def convert(weights: Path) -> None:
+    model = Reader()
+    model.load_state_dict(load_file(weights))
+    export(model, weights.parent)
+
+
 def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -125,10 +148,8 @@ def main() -> None:
     labels = torch.tensor(source.target)[order]
     held_out = len(digits) // 5
     write_samples(digits[:held_out], labels[:held_out])
-    model = train(digits[held_out:], labels[held_out:])
-    weights = {name: x for name, x in model.state_dict().items() if x.is_floating_point()}
-    save_file(weights, DATA / "weights.safetensors")
+    export(train(digits[held_out:], labels[held_out:]), DATA)
 
 
 if __name__ == "__main__":
-    main()
+    convert(Path(sys.argv[1])) if sys.argv[1:] else main()

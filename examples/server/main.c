@@ -14,7 +14,7 @@ static const char usage[] =
     "  --host ADDRESS         to listen on (127.0.0.1)\n"
     "  --port N               (8000; 0 takes any that is free)\n"
     "  --cpu                  use the CPU even if there is a GPU\n"
-    "  --digits FILE          the digit model's weights\n"
+    "  --digits FILE          the digit model's ONNX file\n"
     "  --resnet FOLDER        also serve 'resnet18'; for a FOLDER of 'download', fetch it\n"
     "  --plugin FILE          also serve each of a plugin's ops as a model; may be repeated\n"
     "  --list-ops             print every op's schema, and exit\n"
@@ -115,8 +115,8 @@ static void load_networks(service *s, const settings *given) {
   char buffer[PATH_MAX];
   tenon_request *request;
   check(tenon_request_begin(s->runtime, NULL, &request));
-  const char *digits = given->digits ? users_path(given->digits, buffer)
-                                     : "examples/digits/data/weights.safetensors";
+  const char *digits =
+      given->digits ? users_path(given->digits, buffer) : "examples/digits/data/model.onnx";
   check(serve_digits(request, digits, add_model(s, "digits")));
   if (given->resnet)
     check(serve_resnet(request, users_path(given->resnet, buffer), add_model(s, "resnet18")));

@@ -73,9 +73,9 @@ static tenon_status infer_digits(const served_model *model, tenon_request *reque
 
 static void destroy_digits(void *model) { destroy_digit_model(model); }
 
-tenon_status serve_digits(tenon_request *request, const char *weights_path, served_model *out) {
+tenon_status serve_digits(tenon_request *request, const char *path, served_model *out) {
   digit_model *model;
-  TENON_TRY(load_digit_model(request, weights_path, &model));
+  TENON_TRY(load_digit_model(tenon_request_runtime(request), path, &model));
   *out = (served_model){"digits", NULL, model, infer_digits, destroy_digits};
   return add_metadata(
       out,

@@ -25,7 +25,7 @@ struct served_model {
   void (*destroy)(void *state);  // Optional.
 };
 
-tenon_status serve_digits(tenon_request *request, const char *weights_path, served_model *out);
+tenon_status serve_digits(tenon_request *request, const char *path, served_model *out);
 tenon_status serve_resnet(tenon_request *request, const char *folder, served_model *out);
 tenon_status serve_op(const tenon_op *op, served_model *out);
 void destroy_served_model(served_model *model);

@@ -55,9 +55,8 @@ TEST_P(Digits, ReadsTheSampleLinesAsTheCpuDoes) {
 
 TEST_P(Digits, ProfilesOneReplayAndSaysWhereTheTraceWent) {
   const Outcome outcome = Read("");
-  EXPECT_EQ(
-      Matches(outcome.text, R"(\n(replay|decode|  sgemm) )"),
-      (std::vector<std::string>{"replay", "  sgemm", "  sgemm", "  sgemm", "  sgemm", "decode"}));
+  EXPECT_EQ(Matches(outcome.text, R"(\n(replay|decode|  conv) )"),
+            (std::vector<std::string>{"replay", "  conv", "  conv", "  conv", "  conv", "decode"}));
   EXPECT_TRUE(outcome.says(on_gpu() ? "at level cupti" : "at level ops")) << outcome.text;
   EXPECT_EQ(outcome.says("CUPTI is attached for one request"), on_gpu());
   EXPECT_EQ(outcome.says("CUPTI is torn down after it"), on_gpu());
@@ -108,7 +107,7 @@ TEST(DigitsPictures, BadInputIsNamed) {
       {Repaint([](uint32_t) { return 0xFFFFFFFF; }), "the picture is blank"},
       {"missing.png", "missing.png: cannot read"},
       {"examples/digits/data/lines.safetensors", "Not a PNG"},
-      {"--data nowhere", "nowhere/weights.safetensors"},
+      {"--data nowhere", "nowhere/model.onnx"},
       {"--fast", "usage:"}};
   for (const auto &[arguments, words] : cases) {
     const Outcome outcome = RunDigits("--cpu " + arguments);
