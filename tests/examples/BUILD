@@ -62,3 +62,11 @@ tenon_test(
         "triton_test",
     ]
 ]
+
+peer_test(
+    name = "speech_test",
+    data = [
+        "//examples/speech",
+        "//examples/speech:export.py",
+    ],
+)

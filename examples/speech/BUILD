@@ -1,0 +1,19 @@
+load("//third_party:rules.bzl", "tenon_binary")
+
+exports_files(["export.py"])
+
+tenon_binary(
+    name = "speech",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    linkopts = ["-lm"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//:shared",
+        "//examples/common",
+        "//third_party:audio",
+        "//third_party:jansson",
+    ],
+)
