@@ -100,9 +100,9 @@ int main(int argc, char **argv) {
 
   const char **words = (const char **)allocate(3 * (size_t)argc, sizeof *words);
   session s = {.settings = {.output = ".",
-                            .shapes = {words},
-                            .inputs = {words + argc},
-                            .plugins = {words + 2 * argc}}};
+                            .shapes = {words, 0},
+                            .inputs = {words + argc, 0},
+                            .plugins = {words + 2 * argc, 0}}};
   parse_flags(argc, argv, &s.settings);
   if (optind == argc) {
     fputs(usage, stderr);

@@ -140,6 +140,7 @@ static tenon_status add_call(tn_graph *graph, const tn_call *call, tn_node **out
   node->is_opaque = call->opaque;
   node->op =
       call->opaque ? call->opaque : tn_builtin_op(tenon_request_runtime(graph->host), call->op);
+  TENON_REQUIRE(node->op, "the runtime lacks the built-in op %s", call->op);
   node->options = call->options;
   if (!node->options) TENON_TRY(keep_options(graph, node, call->attributes));
   for (int i = 0; i < TN_MOST_BOUND; i++) {

@@ -32,7 +32,7 @@ void tn_region_free(tn_region *region);
 #define TN_APPEND(region, list, ...)                                                    \
   (tn_region_reserve(region, (void **)&(list)->items, (list)->count, &(list)->capacity, \
                      sizeof(__typeof__(*(list)->items))) &&                             \
-   ((list)->items[(list)->count] = (__VA_ARGS__), ++(list)->count))
+   ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count += 1))
 
 bool tn_region_reserve(tn_region *region, void **items, int count, int *capacity, size_t size);
 

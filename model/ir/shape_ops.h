@@ -25,6 +25,7 @@ tenon_status tn_check_list(const char *name, const tenon_tensor *list, int64_t m
 static inline int64_t tn_length(const tenon_tensor *list) { return list ? tn_count(list) : 0; }
 
 static inline int64_t tn_item(const tenon_tensor *list, int64_t index) {
+  if (!list) return 0;
   const int64_t at = index ? index * list->strides[0] : 0;
   return list->dtype == TENON_INT32 ? ((const int32_t *)list->data)[at]
                                     : ((const int64_t *)list->data)[at];

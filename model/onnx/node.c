@@ -127,6 +127,7 @@ static int count_named(const tenon_argument *arguments, int most) {
 }
 
 static tenon_status lower_custom(tn_onnx_node *node, const tenon_op *op) {
+  if (!op) return TENON_NOT_FOUND;
   tn_graph *graph = node->graph;
   size_t count;
   const onnx_AttributeProto *const *protos = onnx_NodeProto_attribute(node->proto, &count);

@@ -8,10 +8,11 @@
 enum { Q, K, V, MASK, WEIGHTS, Q_SCALE, K_SCALE, SCALE };
 
 #define MAYBE_SCALED(x, scale) EITHER(OP("mul", ANY(x), SCALAR(scale)), ANY(x))
-#define PRODUCT OP("matmul", MAYBE_SCALED(Q, Q_SCALE), MAYBE_SCALED(K, K_SCALE))
-#define SCORES EITHER(OP("mul", PRODUCT, SCALAR(SCALE)), OP("div", PRODUCT, SCALAR(SCALE)), PRODUCT)
-#define SOFTMAX NAMED(WEIGHTS, OP("softmax", EITHER(OP("add", SCORES, ANY(MASK)), SCORES)))
-#define GUARDED OP("where", OP("not_equal", ANY(WEIGHTS), ANY(WEIGHTS)), NUMBER(0), SOFTMAX)
+DEFINE(product, OP("matmul", MAYBE_SCALED(Q, Q_SCALE), MAYBE_SCALED(K, K_SCALE)));
+DEFINE(scores,
+       EITHER(OP("mul", product, SCALAR(SCALE)), OP("div", product, SCALAR(SCALE)), product));
+DEFINE(softmax, NAMED(WEIGHTS, OP("softmax", EITHER(OP("add", scores, ANY(MASK)), scores))));
+DEFINE(guarded, OP("where", OP("not_equal", ANY(WEIGHTS), ANY(WEIGHTS)), NUMBER(0), softmax));
 
 static tn_value *attend(tn_graph *graph, const tn_match *match) {
   tn_value *const *slots = match->slots;
@@ -41,7 +42,7 @@ static tn_value *attend(tn_graph *graph, const tn_match *match) {
       .attributes = TN_ATTRIBUTES(TN_REAL("scale", scale), TN_FLAG("nan_to_zero", is_guarded)));
 }
 
-static const tn_fusion fusions[] = {{OP("matmul", EITHER(GUARDED, SOFTMAX), ANY(V)), attend}, {0}};
+static const tn_fusion fusions[] = {{OP("matmul", EITHER(guarded, softmax), ANY(V)), attend}, {0}};
 
 tenon_status tn_fuse_attention(tn_graph *graph, int64_t *changes) {
   return tn_fuse(graph, fusions, changes);

@@ -5,10 +5,11 @@
 
 enum { X, MEAN_AXES, VARIANCE_AXES, EPS, WEIGHT, BIAS };
 
-#define CENTERED OP("sub", ANY(X), OP("mean", ANY(X), CONSTANT(MEAN_AXES)))
-#define SQUARES EITHER(OP("pow", CENTERED, NUMBER(2)), OP("mul", CENTERED, CENTERED))
-#define SPREAD OP("sqrt", OP("add", OP("mean", SQUARES, CONSTANT(VARIANCE_AXES)), SCALAR(EPS)))
-#define NORM EITHER(OP("div", CENTERED, SPREAD), OP("mul", CENTERED, OP("div", NUMBER(1), SPREAD)))
+DEFINE(centered, OP("sub", ANY(X), OP("mean", ANY(X), CONSTANT(MEAN_AXES))));
+DEFINE(squares, EITHER(OP("pow", centered, NUMBER(2)), OP("mul", centered, centered)));
+DEFINE(spread, OP("sqrt", OP("add", OP("mean", squares, CONSTANT(VARIANCE_AXES)), SCALAR(EPS))));
+DEFINE(norm,
+       EITHER(OP("div", centered, spread), OP("mul", centered, OP("div", NUMBER(1), spread))));
 
 // How many axes the list names if they are the last ones of x, and otherwise 0.
 static int count_last_axes(const tenon_tensor *axes, const tn_value *x) {
@@ -44,7 +45,7 @@ static tn_value *scale_and_shift(tn_graph *graph, const tn_match *match) {
 }
 
 static const tn_fusion fusions[] = {
-    {NORM, normalize},
+    {norm, normalize},
     {OP("mul", OP("layer_norm", ANY(X)), CONSTANT(WEIGHT)), scale_and_shift},
     {OP("add", EITHER(OP("layer_norm", ANY(X)), OP("layer_norm", ANY(X), ANY(WEIGHT))),
         CONSTANT(BIAS)),

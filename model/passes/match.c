@@ -51,7 +51,7 @@ static bool has_no_other_readers(const tn_match *match) {
 
 // The fused node is named for the first and the last of those that it replaces.
 static tn_value *accept(const search *s, const tn_match *match) {
-  if (!has_no_other_readers(match)) return NULL;
+  if (match->node_count == 0 || !has_no_other_readers(match)) return NULL;
   const tn_node *first = match->nodes[0];
   for (int i = 1; i < match->node_count; i++) {
     if (match->nodes[i]->outputs[0]->id < first->outputs[0]->id) first = match->nodes[i];

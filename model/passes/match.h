@@ -32,6 +32,10 @@ typedef struct tn_pattern {
 #define OP(name, ...) PATTERN(TN_IS_OP, -1, .op = (name), .parts = {__VA_ARGS__})
 #define EITHER(...) PATTERN(TN_IS_EITHER, -1, .parts = {__VA_ARGS__})
 #define NAMED(slot, pattern) PATTERN(TN_IS_EITHER, slot, .parts = {pattern})
+// Defines a part that other patterns share. Macros would make deep trees, on which clang-tidy
+// hangs.
+#define DEFINE(name, pattern) \
+  static const tn_pattern name[] = {{TN_IS_EITHER, -1, .parts = {pattern}}}
 
 enum { TN_MOST_SLOTS = 8, TN_MOST_MATCHED_NODES = 16 };
 

@@ -31,9 +31,9 @@ static tenon_status check_definition(const tenon_op *op) {
 
 // The latest of that name, or -1.
 static int find(const tn_registry *registry, int count, const char *name) {
-  while (--count >= 0 && strcmp(registry->ops[count]->name, name) != 0) {
-  }
-  return count;
+  int index = count - 1;
+  while (index >= 0 && strcmp(registry->ops[index]->name, name) != 0) index--;
+  return index;
 }
 
 // Readers do not see it until the count has grown.

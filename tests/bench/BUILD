@@ -52,11 +52,14 @@ tenon_library(
     deps = [":measure"],
 )
 
-cc_binary(
-    name = "call_overhead",
-    tags = ["gpu_host"],
-    deps = [":call_overhead_main"],
-) if HAS_CUDA else None
+[
+    cc_binary(
+        name = name,
+        tags = ["gpu_host"],
+        deps = [":call_overhead_main"],
+    )
+    for name in (["call_overhead"] if HAS_CUDA else [])
+]
 
 # For resnet.py, in the same way.
 cc_binary(

@@ -1,4 +1,4 @@
-"""The speech example with the real wav2vec2, on the LibriVox recordings of pocketsphinx-testdata."""
+"""The speech example with the real wav2vec2, on the recordings of pocketsphinx-testdata."""
 
 import difflib
 import os

@@ -2,7 +2,7 @@
 
     exports.py [--device cuda] [--random] [NAME...]
 
-Without --random, the weights are downloaded. It fails if an error is over 1e-4 of the largest output.
+Without --random, the weights are downloaded. An error over 1e-4 of the largest output fails.
 """
 
 import argparse

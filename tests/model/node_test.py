@@ -10,11 +10,12 @@ from onnx.backend.test.case.node import collect_testcases
 
 import tenon
 
-TYPES = """Add And BatchNormalization Cast Col2Im Concat Constant ConstantOfShape Conv Div Equal Erf
+NAMES = """Add And BatchNormalization Cast Col2Im Concat Constant ConstantOfShape Conv Div Equal Erf
 Expand Flatten Gather GatherND Gelu Gemm GlobalAveragePool GreaterOrEqual Identity
 InstanceNormalization IsNaN LayerNormalization LessOrEqual MatMul Max MaxPool Mod Mul Pad Pow Range
 ReduceL2 ReduceMean ReduceSum Relu Reshape Shape Slice Softmax Split Sqrt Squeeze Sub Tanh Tile
-Transpose Unique Unsqueeze Where""".split()
+Transpose Unique Unsqueeze Where"""
+TYPES = set(NAMES.split())
 NEWEST_OPSET = 27
 DTYPES = {*range(1, 8), *range(9, 14), onnx.TensorProto.BFLOAT16}
 
@@ -43,7 +44,7 @@ def as_array(value):
 
 def test_every_type_has_a_case():
     found = {node.op_type for case in CASES for node in case.model.graph.node}
-    assert found == set(TYPES)
+    assert found == TYPES
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -12,7 +12,7 @@ ROOT_2, SLOPE, BEND = math.sqrt(2), math.sqrt(2 / math.pi), 0.044715
 
 
 class Writer:
-    """Spells patterns in randomly chosen ways. With `flaws`, some are only nearly those patterns."""
+    """Spells patterns in randomly chosen ways. With `flaws`, some are only near misses."""
 
     def __init__(self, seed, flaws=0.0, opset=18):
         self.g, self.flaws, self.random = Graph(opset), flaws, random.Random(seed)
