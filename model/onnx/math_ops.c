@@ -56,23 +56,30 @@ static void fold_inputs(tn_onnx_node *n) {
   for (int i = 1; i < n->input_count; i++) n->out[0] = TN_OP(n->graph, n->op, n->out[0], n->in[i]);
 }
 
-static void reduce(tn_onnx_node *n) {
+static tn_value *reduce_over(tn_onnx_node *n, tn_value *x, tn_value *axes, bool keeps) {
+  return TN_CALL(n->graph, n->op, .inputs = TN_VALUES(x),
+                 .attributes = TN_ATTRIBUTES(TN_FLAG("keepdim", keeps)), .bound = {{"dims", axes}});
+}
+
+// With a new first axis among them, no axes reduce each element by itself. For a norm, that is not
+// the identity.
+static tn_value *reduce_over_any_number(tn_onnx_node *n, tn_value *x, tn_value *axes, bool keeps) {
   tn_graph *g = n->graph;
-  tn_value *x = as_float(n, n->in[0]), *axes = tn_ints_or_input(n, "axes", 1);
-  bool keeps = tn_int(n, "keepdims", 1);
-  const bool is_empty = !axes || (axes->shape && axes->rank == 1 && axes->shape[0] == 0);
-  const bool skips_empty = tn_int(n, "noop_with_empty_axes", 0);
-  if (skips_empty && !is_empty && !axes->shape)
-    TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "noop_with_empty_axes needs axes of a fixed length");
-  if (skips_empty && is_empty) {
-    // Each element is reduced by itself, which for a norm is not the identity.
-    axes = tn_add_list(g, TN_INTS(-1));
-    x = TN_VIEW(g, TN_UNSQUEEZE, x, axes);
-    keeps = false;
+  tn_value *first = tn_add_list(g, TN_INTS(0)), *all = first;
+  if (axes) {
+    tn_value *moves = tn_add_cast(g, TN_OP(g, "greater_equal", axes, first), TENON_INT64);
+    all = TN_OP(g, "concat", first, TN_OP(g, "add", axes, moves));
   }
-  n->out[0] = as_first_input(n, TN_CALL(g, n->op, .inputs = TN_VALUES(x),
-                                        .attributes = TN_ATTRIBUTES(TN_FLAG("keepdim", keeps)),
-                                        .bound = {{"dims", axes}}));
+  tn_value *y = reduce_over(n, TN_VIEW(g, TN_UNSQUEEZE, x, first), all, keeps);
+  return keeps ? TN_VIEW(g, TN_SQUEEZE, y, first) : y;
+}
+
+static void reduce(tn_onnx_node *n) {
+  tn_value *x = as_float(n, n->in[0]), *axes = tn_ints_or_input(n, "axes", 1);
+  const bool keeps = tn_int(n, "keepdims", 1), skips_empty = tn_int(n, "noop_with_empty_axes", 0);
+  const bool may_be_empty = !axes || !axes->shape || (axes->rank == 1 && axes->shape[0] == 0);
+  n->out[0] = as_first_input(
+      n, (skips_empty && may_be_empty ? reduce_over_any_number : reduce_over)(n, x, axes, keeps));
 }
 
 static void gemm(tn_onnx_node *n) {

@@ -100,6 +100,15 @@ def test_corners_of_the_specification(run):
     assert np.concatenate(divided).tolist() == [-3, 1, -1]
 
 
+@pytest.mark.parametrize("keeps", [0, 1])
+@pytest.mark.parametrize("axes", [[], [0], [-1, 1]])
+def test_axes_whose_number_only_the_run_tells(run, axes, keeps):
+    g, x = Graph(), normal(2, 3, 4)
+    y = g.ReduceL2(g.input(x), g.input(np.int64(axes)), keepdims=keeps, noop_with_empty_axes=1)
+    wanted = np.sqrt((x * x).sum(tuple(axes), keepdims=bool(keeps)))
+    assert_allclose(run(g, y)[0], wanted, rtol=1e-6, strict=True)
+
+
 def test_every_spelling_of_a_constant(run):
     g = Graph()
     values, places = numpy_helper.from_array(np.int8([5, 6])), np.array([[0, 1], [1, 0]])

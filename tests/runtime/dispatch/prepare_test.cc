@@ -49,6 +49,7 @@ TEST_P(Prepare, PacksOnceAndReleasesOnce) {
 }
 
 TEST_P(Prepare, AGraphKeepsItAlive) {
+  if (!tenon_request_is_caching(request_)) GTEST_SKIP() << "graphs need the cache";
   Prepared prepared = ShiftBy(2);
   const Tensor x = Upload(Array(F32, {3}, 1)), later = Upload(Array(F32, {3}, 7));
   Tensor y;
@@ -79,6 +80,7 @@ TEST_P(Prepare, ReleaseWaitsForQueuedWork) {
 }
 
 TEST_P(Prepare, KeepsItsOwnCopyOfListsForAnOpWithNoStep) {
+  if (!tenon_request_is_caching(request_)) GTEST_SKIP() << "graphs need the cache";
   const tenon_op *sum;
   ASSERT_OK(tenon_op_find(runtime(), "sum", &sum));
   int64_t dim = 1;

@@ -55,6 +55,7 @@ TEST_P(Variadic, SplitFillsAHundredOutputsAllocatedOrSupplied) {
 }
 
 TEST_P(Variadic, ReplaysInAGraph) {
+  if (!tenon_request_is_caching(request_)) GTEST_SKIP() << "graphs need the cache";
   const Tensor first = Upload(Array(F32, {40}));
   Tensor y;
   const Graph graph = Capture(request_, &first, &y, [](auto *request, auto *in, auto *out) {
