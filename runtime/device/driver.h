@@ -33,8 +33,6 @@ typedef enum tn_place { TN_ON_DEVICE, TN_PINNED, TN_PAGEABLE } tn_place;
 
 // What `enter` changed on the calling thread, for `leave` to put back.
 typedef struct tn_thread_state {
-  void *context;
-  bool switched;
   int capture_mode;
 } tn_thread_state;
 

@@ -52,15 +52,13 @@ static tenon_status primary_context(int index, CUcontext *out) {
 }
 
 // Switches contexts, not devices: going back with cudaSetDevice would create a context on a device
-// that the thread never used.
+// that the thread never used. It pushes without asking which is current. As torch.profiler starts,
+// it turns the tracing of cuCtxGetCurrent on and off, and it fails beside threads that keep calling
+// that.
 static tenon_status enter(int index, tn_thread_state *previous) {
-  CUcontext wanted, current;
+  CUcontext wanted;
   TENON_TRY(primary_context(index, &wanted));
-  TENON_TRY(TN_LIBCUDA(cuCtxGetCurrent, &current));
-  // A thread without a context is on device 0 already, and cudart would give it this one.
-  previous->switched = current != wanted && (current != NULL || index != 0);
-  previous->context = current;
-  if (current != wanted) TENON_TRY(TN_LIBCUDA(cuCtxSetCurrent, wanted));
+  TENON_TRY(TN_LIBCUDA(cuCtxPushCurrent, wanted));
   // In any stricter mode, allocating or polling here would break a capture on another stream.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   (void)tn_libcuda.cuThreadExchangeStreamCaptureMode(&mode);
@@ -72,7 +70,7 @@ static tenon_status enter(int index, tn_thread_state *previous) {
 static void leave(const tn_thread_state *previous) {
   CUstreamCaptureMode mode = (CUstreamCaptureMode)previous->capture_mode;
   (void)tn_libcuda.cuThreadExchangeStreamCaptureMode(&mode);
-  if (previous->switched) (void)tn_libcuda.cuCtxSetCurrent(previous->context);
+  (void)tn_libcuda.cuCtxPopCurrent(&(CUcontext){NULL});
 }
 
 static tenon_status wait_for_devices(void) {

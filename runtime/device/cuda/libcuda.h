@@ -13,8 +13,8 @@ enum { TN_MOST_DEVICES = 64 };
 #define TN_LIBCUDA_FILE "libcuda.so.1"
 
 #define TN_LIBCUDA_FUNCTIONS(X)    \
-  X(cuCtxGetCurrent)               \
-  X(cuCtxSetCurrent)               \
+  X(cuCtxPopCurrent)               \
+  X(cuCtxPushCurrent)              \
   X(cuDeviceGet)                   \
   X(cuDeviceGetAttribute)          \
   X(cuDeviceGetName)               \
