@@ -18,7 +18,7 @@ static tenon_status mark_dims(const tenon_tensor *x, tenon_int_list dims, bool *
 // A warp's lanes go to neighbours in memory, whether those are terms or outputs. Terms are split
 // among blocks only to fill the GPU.
 static void share_out(const tenon_device_info *gpu, int64_t term_bytes, tn_reduction_plan *plan) {
-  enum { WARP = 32, FEWEST_BYTES_FOR_A_THREAD = 64, BLOCKS_PER_PROCESSOR = 8 };
+  enum { WARP = 32, FEWEST_BYTES_FOR_A_THREAD = 256, BLOCKS_PER_PROCESSOR = 8 };
   const int64_t neighbours = plan->is_along_rows ? 1 : tn_min(plan->outputs, WARP);
   const int64_t wanted = tn_ceil_div(plan->terms, FEWEST_BYTES_FOR_A_THREAD / term_bytes);
   while (plan->threads < wanted && neighbours * 2 * plan->threads <= TN_REDUCTION_THREADS)

@@ -100,7 +100,7 @@ TEST_P(Infer, OneCallFeedsTheNextAtSizesThatWouldNotFit) {
 }
 
 TEST_P(Infer, TheWorkspaceIsWhatTheCallTakes) {
-  const Call call = {"sum", {Array(F32, {64, 1 << 14}, 1)}, {{"dims", 1}}};
+  const Call call = {"sum", {Array(F32, {64, 1 << 16}, 1)}, {{"dims", 1}}};
   const std::vector<Tensor> inputs = UploadInputs(call);
   ASSERT_OK(Run(call, {inputs[0]}));
   EXPECT_EQ(workspace_, on_gpu() ? 1024U : 0);
@@ -112,7 +112,7 @@ TEST_P(Infer, TheWorkspaceIsWhatTheCallTakes) {
   auto stats = Sized<tenon_request_stats>();
   ASSERT_OK(tenon_request_memory_stats(request.get(), &stats));
   EXPECT_EQ(stats.peak_bytes, workspace_);
-  EXPECT_TRUE(Close(Download(y), Array(F32, {64}, 1 << 14)));
+  EXPECT_TRUE(Close(Download(y), Array(F32, {64}, 1 << 16)));
 }
 
 TEST_P(Infer, RefusesWhatACallWould) {
