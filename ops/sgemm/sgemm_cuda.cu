@@ -14,8 +14,9 @@ tn_lines columns_of(tenon_gemm_operand matrix, int64_t columns) {
   return rows_of(matrix, columns);
 }
 
-// Splitting is a pass over both operands, so each element must serve about a tile's side of
-// results. The tiles must also occupy a quarter of the GPU, and be at most a third padding.
+// Splitting is a pass over both operands, so each element must serve a tile's side of results.
+// Those must fill a quarter of the GPU. The method is three times as fast, which pays for as much
+// padding.
 bool suits_split_float16(const tenon_call *call, const tn_product &p) {
   const auto lines = [&](const tn_lines &of) {
     return 1.0 * of.count * (of.batch_stride ? p.batch : 1);
@@ -23,16 +24,16 @@ bool suits_split_float16(const tenon_call *call, const tn_product &p) {
   const double results = 1.0 * p.batch * p.a.count * p.b.count;
   const double tiles =
       1.0 * p.batch * tn_ceil_div(p.a.count, TN_TILE) * tn_ceil_div(p.b.count, TN_TILE);
-  return results >= 0.75 * TN_TILE * (lines(p.a) + lines(p.b)) &&
-         4 * tiles >= call->device->multiprocessors && tiles * TN_TILE * TN_TILE <= 1.5 * results &&
-         tn_can_split(call, p);
+  return results >= TN_TILE * (lines(p.a) + lines(p.b)) &&
+         4 * results >= call->device->multiprocessors * TN_TILE * TN_TILE &&
+         tiles * TN_TILE * TN_TILE <= 3 * results && tn_can_split(call, p);
 }
 
 // Small tiles pay where cuBLAS's would leave the GPU idle. They do not once the arithmetic takes
 // far longer than a launch, or where many results each have too short a k to fill the pipeline.
 // Both come four times sooner without vector accesses.
 bool suits_float64(const tenon_call *call, const tn_product &p) {
-  constexpr double MOST_PRODUCTS = 1 << 23, MANY_RESULTS = 1 << 10;  // For each multiprocessor.
+  constexpr double MOST_PRODUCTS = 1 << 24, MANY_RESULTS = 1 << 10;  // For each multiprocessor.
   constexpr int SHORT_K = 32;
   const int cost = p.a.has_vectors() && p.b.has_vectors() ? 1 : 4;
   const double results = 1.0 * p.batch * p.a.count * p.b.count / call->device->multiprocessors;
