@@ -123,6 +123,35 @@ static void gather_nd(tn_onnx_node *n) {
                       .attributes = TN_ATTRIBUTES(TN_INTEGER("batch_dims", shared)));
 }
 
+// Each element's own coordinates, but for that along `axis`, make a gather_nd.
+static void gather_elements(tn_onnx_node *n) {
+  tn_graph *g = n->graph;
+  const int rank = n->in[1]->rank < 0 ? n->in[0]->rank : n->in[1]->rank;
+  const int64_t axis = tn_int(n, "axis", 0);
+  if (rank < 0) TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "GatherElements needs inputs of a fixed rank");
+  if (axis < -rank || axis >= rank || (n->in[0]->rank >= 0 && n->in[0]->rank != rank))
+    TN_REFUSE_NODE(n, TENON_BAD_FILE,
+                   "the data and the indices must have one rank, with the axis in it");
+  if (g->status != TENON_OK) return;
+  tn_value *indices = tn_add_cast(g, n->in[1], TENON_INT64), *coordinates[TENON_MAX_RANK];
+  indices = TN_VIEW(g, TN_UNSQUEEZE, indices, tn_add_list(g, TN_INTS(-1)));
+  tn_value *zero = tn_add_scalar(g, TENON_INT64, 0), *one = tn_add_scalar(g, TENON_INT64, 1);
+  for (int dim = 0; dim < rank; dim++) {
+    coordinates[dim] = indices;
+    if (dim == (axis + rank) % rank) continue;
+    static const int64_t along_first[TENON_MAX_RANK + 1] = {-1, 1, 1, 1, 1, 1, 1, 1, 1};
+    tn_value *size = tn_add_shape_op(g, TN_SHAPE, TN_VALUES(indices), TN_INTS(dim, dim + 1));
+    tn_value *own =
+        TN_CALL(g, "arange", .inputs = TN_VALUES(zero, one), .bound = {{"count", size}});
+    own =
+        TN_VIEW(g, TN_RESHAPE, own, tn_add_list(g, (tenon_int_list){along_first, rank + 1 - dim}));
+    coordinates[dim] = TN_VIEW(g, TN_EXPAND, own, tn_add_shape(g, indices));
+  }
+  tn_value *joined = TN_CALL(g, "concat", .inputs = {coordinates, rank},
+                             .attributes = TN_ATTRIBUTES(TN_INTEGER("dim", -1)));
+  n->out[0] = TN_OP(g, "gather_nd", n->in[0], joined);
+}
+
 static void tile(tn_onnx_node *n) {
   n->out[0] = TN_CALL(n->graph, "tile", .inputs = {n->in, 1}, .bound = {{"repeats", n->in[1]}});
 }
@@ -174,6 +203,7 @@ const tn_onnx_op tn_tensor_ops[] = {
     {"Expand",          11, 2, 2, expand, NULL},
     {"Flatten",         11, 1, 1, flatten, NULL},
     {"Gather",          11, 2, 2, gather, NULL},
+    {"GatherElements",  11, 2, 2, gather_elements, NULL},
     {"GatherND",        11, 2, 2, gather_nd, NULL},
     {"Identity",        11, 1, 1, identity, NULL},
     {"Pad",             11, 2, 4, pad, NULL},

@@ -65,6 +65,12 @@ def minilm(is_random: bool) -> Subject:
     )
 
 
+def bert(is_random: bool) -> Subject:
+    """Without token types, as most people export it."""
+    module = transformer("BertModel", "google-bert/bert-base-uncased", is_random)
+    return Subject(module, lambda m, ids, mask: [m(ids, mask).last_hidden_state], text)
+
+
 def wav2vec2(is_random: bool) -> Subject:
     return Subject(
         transformer("Wav2Vec2ForCTC", "facebook/wav2vec2-base-960h", is_random),
@@ -140,7 +146,16 @@ def whisper_decoder(is_random: bool) -> Subject:
 
 SUBJECTS = {
     f.__name__: f
-    for f in (minilm, wav2vec2, vit, distilgpt2, distilgpt2_past, whisper_encoder, whisper_decoder)
+    for f in (
+        minilm,
+        bert,
+        wav2vec2,
+        vit,
+        distilgpt2,
+        distilgpt2_past,
+        whisper_encoder,
+        whisper_decoder,
+    )
 } | {"resnet18": resnet(18), "resnet50": resnet(50)}
 
 
