@@ -21,6 +21,7 @@ Outcome RunDigits(const std::string &arguments) {
   const std::string command = "env -u BUILD_WORKING_DIRECTORY TMPDIR=" + testing::TempDir() +
                               " examples/digits/digits " + arguments + " 2>&1";
   FILE *pipe = popen(command.c_str(), "r");
+  if (!pipe) return {-1, "cannot start a shell"};
   std::string text;
   for (int c; (c = fgetc(pipe)) != EOF;) text += static_cast<char>(c);
   const int status = pclose(pipe);

@@ -1,4 +1,4 @@
-#include <dirent.h>
+#include <filesystem>
 
 #include <thread>
 
@@ -187,11 +187,8 @@ TEST_P(Sgemm, RefusesBadInput) {
 }
 
 int CountThreads() {
-  int count = 0;
-  DIR *tasks = opendir("/proc/self/task");
-  while (readdir(tasks)) count++;
-  closedir(tasks);
-  return count;
+  return static_cast<int>(
+      std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
 }
 
 // In a process of its own, so that OpenBLAS loads within it.

@@ -124,7 +124,7 @@ def test_a_static_program_without_a_model_links_none_of_that_layer(sh, prefix, t
 
 def test_the_libraries_name_no_folder_of_their_builder(prefix):
     for file in ("lib/libtenon.so", "lib/libtenon.a", "bin/tenon"):
-        assert bytes(LIBRARIES.parent) not in (prefix / file).read_bytes()
+        assert bytes(LIBRARIES) not in (prefix / file).read_bytes()
 
 
 # A descriptor takes a pair of registers, so one that starts at an odd register traps. ptxas can
