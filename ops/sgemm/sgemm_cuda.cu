@@ -31,13 +31,15 @@ bool suits_split_float16(const tenon_call *call, const tn_product &p) {
 
 // Small tiles pay where cuBLAS's would leave the GPU idle. They do not once the arithmetic takes
 // far longer than a launch, or where many results each have too short a k to fill the pipeline.
-// Both come four times sooner without vector accesses.
+// Both come four times sooner without vector accesses. cuBLAS fills the GPU by splitting k, but
+// not in a batch, and it has kernels of its own for a vector.
 bool suits_float64(const tenon_call *call, const tn_product &p) {
-  constexpr double MOST_PRODUCTS = 1 << 24, MANY_RESULTS = 1 << 10;  // For each multiprocessor.
+  constexpr double MOST_PRODUCTS = 1 << 23, MANY_RESULTS = 1 << 10;  // For each multiprocessor.
   constexpr int SHORT_K = 32;
   const int cost = p.a.has_vectors() && p.b.has_vectors() ? 1 : 4;
   const double results = 1.0 * p.batch * p.a.count * p.b.count / call->device->multiprocessors;
-  return results * p.k * cost < MOST_PRODUCTS &&
+  return p.a.count > 1 && p.b.count > 1 &&
+         results * p.k * cost < MOST_PRODUCTS * (p.batch > 1 ? 2 : 1) &&
          (results <= MANY_RESULTS || p.k >= SHORT_K * cost) && tn_can_multiply_in_float64(call, p);
 }
 
