@@ -14,7 +14,7 @@ typedef struct word_list {
 } word_list;
 
 typedef struct settings {
-  const char *model, *disabled_passes, *output, *trace;
+  const char *model, *precision, *disabled_passes, *output, *trace;
   word_list shapes, inputs, plugins;
   tenon_device device;
   int64_t threads, runs;

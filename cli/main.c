@@ -15,7 +15,7 @@ static const char usage[] =
     "  --shape NAME=1x128      the shape of an input to make up, or the size of a symbol\n"
     "  --device cpu|cuda[:N]   by default, the first GPU if there is one\n"
     "  --threads N             the most threads for a CPU op\n"
-    "  --precision fp32        the only choice: a model runs in the types of its file\n"
+    "  --precision NAME        fp16, bf16 or tf32; by default, the types of the file\n"
     "  --plugin FILE.so        load custom ops first\n"
     "  --disable-passes A,B    or \"all\"\n"
     "  --dump                  print the graph after each pass\n"
@@ -77,10 +77,7 @@ static void parse_flags(int argc, char **argv, settings *s) {
       case 'T': s->trace = optarg; break;
       case 'D': s->dump = true; break;
       case 'j': s->json = true; break;
-      case 'P':
-        if (strcmp(optarg, "fp32") != 0)
-          refuse("a model runs in the types of its file, so --precision cannot be", optarg);
-        break;
+      case 'P': s->precision = optarg; break;
       case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
       case 'v': printf("tenon %s\n", tenon_version()); exit(EXIT_SUCCESS);
       case ':': refuse("a value must follow", argv[optind - 1]);

@@ -45,7 +45,8 @@ void open_session(session *s) {
                                        .device = given->device,
                                        .disabled_passes = given->disabled_passes,
                                        .dump = given->dump ? stdout : NULL,
-                                       .progress = show_progress};
+                                       .progress = show_progress,
+                                       .precision = given->precision};
   s->load_began = seconds_now();
   show_progress(NULL, "opening", 0, 0);
   check(tenon_model_load(s->runtime, given->model, &loading, &s->model));

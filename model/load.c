@@ -47,13 +47,9 @@ static tenon_status read_options(tenon_runtime *runtime, const tenon_model_optio
         "options: struct_size is %zu, but must be sizeof(tenon_model_options)", given->struct_size);
     memcpy(options, given, given->struct_size);
   }
-  TENON_TRY(tn_check_pass_names(options->disabled_passes));
+  TENON_TRY(tn_check_pass_options(options));
   tenon_request *request = NULL;
-  TENON_TRY(
-      tenon_request_begin(runtime,
-                          &(tenon_request_options){.struct_size = sizeof(tenon_request_options),
-                                                   .device = options->device},
-                          &request));
+  TENON_TRY(tn_begin_on(runtime, options->device, &request));
   tenon_request_end(request);
   return TENON_OK;
 }
@@ -70,10 +66,7 @@ static tenon_status load(tenon_runtime *runtime, const tn_onnx_source *source,
   model->device_count = devices;
   pthread_mutex_init(&model->placing, NULL);
   tenon_request *host = NULL;
-  tenon_status status = tenon_request_begin(
-      runtime,
-      &(tenon_request_options){.struct_size = sizeof(tenon_request_options), .device = tenon_cpu()},
-      &host);
+  tenon_status status = tn_begin_on(runtime, tenon_cpu(), &host);
   tn_begin_graph(&model->graph, host);
   if (status == TENON_OK) status = build(model, runtime, source, &options);
   tenon_request_end(host);

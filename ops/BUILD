@@ -30,6 +30,7 @@ tenon_library(
         "//ops/layer_norm",
         "//ops/matmul",
         "//ops/pad",
+        "//ops/pointwise",
         "//ops/pool",
         "//ops/reduction",
         "//ops/sgemm",

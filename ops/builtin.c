@@ -21,6 +21,7 @@
   TENON_BINARY_OPS(X)     \
   TENON_COMPARISON_OPS(X) \
   TENON_REDUCTION_OPS(X)  \
+  X(pointwise)            \
   X(matmul)               \
   X(conv)                 \
   X(max_pool)             \

@@ -81,6 +81,11 @@ static bool is_all_small(void *unused, const tn_node *node, const tenon_tensor *
   return is_small;
 }
 
+static bool is_any_size(void *unused, const tn_node *node, const tenon_tensor *outputs) {
+  (void)unused, (void)node, (void)outputs;
+  return true;
+}
+
 // With room for the bound inputs, and without the absent ones at the end.
 static tenon_status new_node(tn_graph *graph, tn_values inputs, int output_count, tn_node **out) {
   TENON_TRY(graph->status);
@@ -100,8 +105,8 @@ static tenon_status new_node(tn_graph *graph, tn_values inputs, int output_count
   return graph->status;
 }
 
-static tenon_status append(tn_graph *graph, tn_node *node) {
-  TENON_TRY(tn_infer_node(graph, node, is_all_small, NULL));
+static tenon_status append(tn_graph *graph, tn_node *node, tn_fold_policy policy) {
+  TENON_TRY(tn_infer_node(graph, node, policy, NULL));
   if (node->outputs[0]->constant) return TENON_OK;
   for (int i = 0; i < node->output_count; i++) node->outputs[i]->producer = node;
   for (int i = 0; i < node->input_count; i++) {
@@ -141,8 +146,12 @@ static tenon_status add_call(tn_graph *graph, const tn_call *call, tn_node **out
   node->op =
       call->opaque ? call->opaque : tn_builtin_op(tenon_request_runtime(graph->host), call->op);
   TENON_REQUIRE(node->op, "the runtime lacks the built-in op %s", call->op);
-  node->options = call->options;
-  if (!node->options) TENON_TRY(keep_options(graph, node, call->attributes));
+  if (call->options) {
+    TN_TRY_MEMORY(node->options = tn_region_copy(&graph->region, call->options,
+                                                 *(const size_t *)call->options));
+  } else {
+    TENON_TRY(keep_options(graph, node, call->attributes));
+  }
   for (int i = 0; i < TN_MOST_BOUND; i++) {
     if (!call->bound[i].value) continue;
     const tenon_attribute *attribute = node->op->attributes;
@@ -150,7 +159,7 @@ static tenon_status add_call(tn_graph *graph, const tn_call *call, tn_node **out
     node->bound[node->input_count - node->first_host_input] = attribute;
     node->inputs[node->input_count++] = call->bound[i].value;
   }
-  return append(graph, node);
+  return append(graph, node, call->folds_any_size ? is_any_size : is_all_small);
 }
 
 tn_value **tn_add_call(tn_graph *graph, const tn_call *call) {
@@ -169,6 +178,19 @@ tn_value *tn_add_shape_op(tn_graph *graph, tn_shape_op op, tn_values inputs,
   node->shape_op = op;
   node->first_host_input = op != TN_RANGE_LENGTH;
   for (int i = 0; i < parameters.count; i++) node->parameters[i] = parameters.items[i];
-  status = append(graph, node);
+  status = append(graph, node, is_all_small);
   return status == TENON_OK ? node->outputs[0] : tn_fail_graph(graph, status);
+}
+
+tn_value **tn_add_like(tn_graph *graph, const tn_node *node, tn_value *const *inputs,
+                       const void *options) {
+  tn_call call = {.op = tn_op_name(node),
+                  .inputs = {inputs, node->first_host_input},
+                  .options = options ? options : node->options,
+                  .output_count = node->output_count};
+  for (int i = node->first_host_input, bound = 0; i < node->input_count; i++, bound++) {
+    call.bound[bound].name = node->bound[bound]->name;
+    call.bound[bound].value = inputs[i];
+  }
+  return tn_add_call(graph, &call);
 }

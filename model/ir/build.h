@@ -50,13 +50,14 @@ typedef struct tn_call {
   const tenon_op *opaque;  // Or else one that must run as it is.
   tn_values inputs;
   tn_attributes attributes;
-  const void *options;  // Instead of attributes: those of another node.
+  const void *options;  // Instead of attributes. The struct is copied, but not what it points to.
   // Attributes that are set from integer values, unless those are NULL.
   struct {
     const char *name;
     tn_value *value;
   } bound[TN_MOST_BOUND];
-  int output_count;  // 0 means 1.
+  int output_count;     // 0 means 1.
+  bool folds_any_size;  // If the inputs are constants, it is computed at once however large.
 } tn_call;
 
 void tn_begin_graph(tn_graph *graph, tenon_request *host);
@@ -72,6 +73,9 @@ tn_value **tn_add_call(tn_graph *graph, const tn_call *call);
 #define TN_OP(graph, name, ...) TN_CALL(graph, name, .inputs = TN_VALUES(__VA_ARGS__))
 tn_value *tn_add_shape_op(tn_graph *graph, tn_shape_op op, tn_values inputs,
                           tenon_int_list parameters);
+// Another call like `node`. `inputs` has one for each of its own, and NULL `options` keeps them.
+tn_value **tn_add_like(tn_graph *graph, const tn_node *node, tn_value *const *inputs,
+                       const void *options);
 #define TN_VIEW(graph, op, ...) \
   tn_add_shape_op(graph, op, TN_VALUES(__VA_ARGS__), (tenon_int_list){0})
 

@@ -1,5 +1,7 @@
 #include "model/ir/graph.h"
 
+#include "tenon/op_families.h"
+
 // Far more than any memory, and far from overflow.
 #define MOST_ELEMENTS (INT64_C(1) << 52)
 
@@ -29,6 +31,25 @@ const char *tn_op_name(const tn_node *node) {
   return node->op ? node->op->name : names[node->shape_op];
 }
 
+bool tn_is_call_among(const tn_node *node, const char *const *ops) {
+  while (*ops && !tn_is_call_of(node, *ops)) ops++;
+  return *ops;
+}
+
+#define NAME_OF_ROW(op, ...) #op,
+
+bool tn_is_unary(const tn_node *node) {
+  return TN_IS_CALL_AMONG(node, TENON_UNARY_OPS(NAME_OF_ROW) NULL);
+}
+bool tn_is_binary(const tn_node *node) {
+  return TN_IS_CALL_AMONG(node, TENON_BINARY_OPS(NAME_OF_ROW) NULL);
+}
+
+bool tn_is_elementwise(const tn_node *node) {
+  return tn_is_unary(node) || tn_is_binary(node) ||
+         TN_IS_CALL_AMONG(node, TENON_COMPARISON_OPS(NAME_OF_ROW) "where");
+}
+
 bool tn_tally(tn_region *region, tn_tallies *tallies, const char *name, int64_t count) {
   for (int i = 0; name && i < tallies->count; i++) {
     if (strcmp(tallies->items[i].name, name) != 0) continue;
@@ -50,6 +71,21 @@ static bool note_use(tn_graph *graph, tn_value *value, int index, use kind) {
   return TN_APPEND(&graph->region, &graph->weights, value);
 }
 
+static void find_twin(const tn_graph *graph, tn_node *node, int index) {
+  tn_value *weight = tn_is_call_of(node, "matmul") ? node->inputs[TN_WEIGHT] : NULL;
+  if (!weight || weight->weight < 0 || node->inputs[TN_X]->weight >= 0 ||
+      (tn_input(node, TN_RESIDUAL) && node->inputs[TN_RESIDUAL]->weight >= 0))
+    return;
+  if (!weight->first_product) {
+    weight->first_product = index + 1;
+    return;
+  }
+  const tn_node *first = graph->nodes.items[weight->first_product - 1];
+  if (tn_input(first, TN_BIAS) == tn_input(node, TN_BIAS) &&
+      memcmp(first->options, node->options, *(const size_t *)node->options) == 0)
+    node->twin = weight->first_product;
+}
+
 tenon_status tn_finish_graph(tn_graph *graph) {
   int kept = 0;
   for (int i = 0; i < graph->nodes.count; i++) {
@@ -61,6 +97,7 @@ tenon_status tn_finish_graph(tn_graph *graph) {
                                                     : ON_HOST;
       TN_TRY_MEMORY(note_use(graph, node->inputs[j], kept, kind));
     }
+    find_twin(graph, node, kept);
     graph->nodes.items[kept++] = node;
   }
   graph->nodes.count = kept;

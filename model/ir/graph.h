@@ -28,8 +28,9 @@ typedef struct tn_value {
 
   // Set by tn_finish_graph. The first two are nodes' indices, or past them for an output.
   int last_use;
-  int last_read;  // Of its elements, and not just its shape.
-  int weight;     // A constant's place among the graph's weights, or -1.
+  int last_read;      // Of its elements, and not just its shape.
+  int weight;         // A constant's place among the graph's weights, or -1.
+  int first_product;  // For a weight: as a node's `twin`, the first node that could be one.
 } tn_value;
 
 // What the planner works out on the host. All but the last two make a view of their first input.
@@ -48,6 +49,9 @@ typedef enum tn_shape_op {
 
 enum { TN_MOST_PARAMETERS = 3, TN_MOST_BOUND = 2 };
 
+// The inputs of matmul, conv and layer_norm.
+enum { TN_X, TN_WEIGHT, TN_BIAS, TN_RESIDUAL };
+
 // Either a call of an op, or a shape op with its parameters.
 struct tn_node {
   const char *name;  // From the file.
@@ -61,6 +65,9 @@ struct tn_node {
   int first_host_input;
   const tenon_attribute *bound[TN_MOST_BOUND];
   bool is_opaque;  // Nothing is known of what it does, so it runs exactly as the file says.
+  // Set by tn_finish_graph: 0, or one more than the index of an earlier call with the same weights
+  // and options. The two share their packed weights.
+  int twin;
   bool is_dead;
   tn_node *next_dead;
 };
@@ -73,6 +80,8 @@ typedef struct tn_port {
 typedef TN_LIST(tn_port) tn_ports;
 typedef TN_LIST(tenon_model_tally) tn_tallies;
 
+typedef enum tn_precision { TN_FP32, TN_TF32, TN_FP16, TN_BF16 } tn_precision;
+
 typedef struct tn_graph {
   tn_region region;
   TN_LIST(tn_node *) nodes;
@@ -82,6 +91,7 @@ typedef struct tn_graph {
   size_t constant_bytes;  // Of those that were read.
 
   // While it is being built; see build.h.
+  tn_precision precision;
   tenon_request *host;
   tenon_status status;
   const char *node_name;
@@ -102,6 +112,19 @@ static inline bool tn_is_call_of(const tn_node *node, const char *op) {
   return node && node->op && !node->is_opaque && strcmp(node->op->name, op) == 0;
 }
 
+// The list ends with NULL.
+bool tn_is_call_among(const tn_node *node, const char *const *ops);
+#define TN_IS_CALL_AMONG(node, ...) tn_is_call_among(node, (const char *const[]){__VA_ARGS__, NULL})
+
+// These three are the families of tenon/op_families.h. The last adds the comparisons and `where`.
+bool tn_is_unary(const tn_node *node);
+bool tn_is_binary(const tn_node *node);
+bool tn_is_elementwise(const tn_node *node);
+
+static inline tn_value *tn_input(const tn_node *node, int index) {
+  return index < node->input_count ? node->inputs[index] : NULL;
+}
+
 static inline bool tn_reads_only_shape(const tn_node *node) { return node->shape_op == TN_SHAPE; }
 
 // These also measure a description, which has no storage.
@@ -117,6 +140,19 @@ static inline int64_t tn_bytes(const tenon_tensor *tensor) {
 
 static inline bool tn_is_small(const tenon_tensor *tensor) {
   return tn_count(tensor) <= TN_MOST_HOST_ELEMENTS;
+}
+
+static inline bool tn_have_same_shape(const tenon_tensor *a, const tenon_tensor *b) {
+  return a->dtype == b->dtype && a->rank == b->rank &&
+         memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
+#define TN_SHAPE_OF(tensor) tenon_format_shape((tensor)->rank, (tensor)->shape).text
+
+static inline tenon_status tn_begin_on(tenon_runtime *runtime, tenon_device device,
+                                       tenon_request **out) {
+  const tenon_request_options options = {.struct_size = sizeof options, .device = device};
+  return tenon_request_begin(runtime, &options, out);
 }
 
 // A contiguous description. It fails for a negative size, or more bytes than could exist.

@@ -34,38 +34,37 @@ static int rank_of_shape_op(const tn_node *node) {
   }
 }
 
-static bool is_among(const tn_node *node, const char *const *names) {
-  while (*names && !tn_is_call_of(node, *names)) names++;
-  return *names;
-}
-
-#define IS_ANY_OF(node, ...) is_among(node, (const char *const[]){__VA_ARGS__ NULL})
 #define NAME_OF_ROW(op, ...) #op,
+
+// After broadcasting with the inputs from `first` on.
+static int widened(const tn_node *node, int rank, int first) {
+  for (int i = first; i < node->input_count; i++)
+    rank = node->inputs[i] ? greater(rank, rank_of(node, i)) : rank;
+  return rank;
+}
 
 static int rank_of_call(const tn_node *node, int output) {
   const int rank = rank_of(node, 0);
-  if (IS_ANY_OF(node, TENON_REDUCTION_OPS(NAME_OF_ROW))) {
+  if (TN_IS_CALL_AMONG(node, TENON_REDUCTION_OPS(NAME_OF_ROW) NULL)) {
     const int length = node->input_count > 1 ? length_of(node, 1) : 0;
     if (((const tenon_reduce_options *)node->options)->keepdim) return rank;
     return length == 0 || rank == 0 ? 0 : if_known(rank, length, rank - length);
   }
-  if (IS_ANY_OF(node, TENON_BINARY_OPS(NAME_OF_ROW) TENON_COMPARISON_OPS(NAME_OF_ROW) "where",
-                "attention", "layer_norm", )) {
-    int most = rank;
-    for (int i = 1; i < node->input_count && output == 0; i++)
-      most = node->inputs[i] ? greater(most, rank_of(node, i)) : most;
-    return most;
-  }
+  if (tn_is_elementwise(node) || TN_IS_CALL_AMONG(node, "pointwise", "attention", "layer_norm"))
+    return output == 0 ? widened(node, rank, 1) : rank;
   if (tn_is_call_of(node, "matmul")) {
     const int other = rank_of(node, 1);
-    return rank == 1 || other == 1 ? if_known(rank, other, rank + other - 2) : greater(rank, other);
+    return widened(
+        node,
+        rank == 1 || other == 1 ? if_known(rank, other, rank + other - 2) : greater(rank, other),
+        TN_RESIDUAL);
   }
   if (tn_is_call_of(node, "gather"))
     return if_known(rank, rank_of(node, 1), rank + rank_of(node, 1) - 1);
-  if (tn_is_call_of(node, "conv")) return rank_of(node, 1);
-  if (IS_ANY_OF(node, "arange", "first_occurrence", )) return 1;
-  const bool keeps_rank = IS_ANY_OF(node, TENON_UNARY_OPS(NAME_OF_ROW) "copy", "softmax",
-                                    "batch_norm", "max_pool", "concat", "pad", "tile", );
+  if (tn_is_call_of(node, "conv")) return widened(node, rank_of(node, 1), TN_RESIDUAL);
+  if (TN_IS_CALL_AMONG(node, "arange", "first_occurrence")) return 1;
+  const bool keeps_rank =
+      TN_IS_CALL_AMONG(node, "copy", "softmax", "batch_norm", "max_pool", "concat", "pad", "tile");
   return keeps_rank ? rank : UNKNOWN;
 }
 
@@ -75,11 +74,15 @@ static tenon_dtype dtype_of(const tn_node *node, int output) {
   if (tn_is_call_of(node, "layer_norm") && output > 0)
     return first == TENON_FLOAT64 || !first ? first : TENON_FLOAT32;
   if (output > 0) return TENON_INT64;
-  if (IS_ANY_OF(node, TENON_COMPARISON_OPS(NAME_OF_ROW))) return TENON_BOOL;
+  if (TN_IS_CALL_AMONG(node, TENON_COMPARISON_OPS(NAME_OF_ROW) NULL)) return TENON_BOOL;
   if (tn_is_call_of(node, "where")) return node->inputs[1]->dtype;
-  if (!tn_is_call_of(node, "copy")) return first;
-  tenon_dtype wanted;
-  memcpy(&wanted, (const char *)node->options + node->op->attributes[0].offset, sizeof wanted);
+  tenon_dtype wanted = 0;
+  if (tn_is_call_of(node, "pointwise"))
+    wanted = ((const tenon_pointwise_options *)node->options)->dtype;
+  if (tn_is_call_of(node, "layer_norm"))
+    wanted = ((const tenon_layer_norm_options *)node->options)->dtype;
+  if (tn_is_call_of(node, "copy"))
+    memcpy(&wanted, (const char *)node->options + node->op->attributes[0].offset, sizeof wanted);
   return wanted ? wanted : first;
 }
 

@@ -2,13 +2,11 @@
 
 #include <math.h>
 
-#define SHAPE_OF(tensor) tenon_format_shape((tensor)->rank, (tensor)->shape).text
-
 tenon_status tn_check_list(const char *name, const tenon_tensor *list, int64_t most) {
   TENON_REQUIRE(!list || ((list->dtype == TENON_INT64 || list->dtype == TENON_INT32) &&
                           list->rank <= 1 && tn_count(list) <= most),
                 "%s is %s%s, but must be a list of at most %" PRId64 " integers", name,
-                tenon_dtype_name(list->dtype), SHAPE_OF(list), most);
+                tenon_dtype_name(list->dtype), TN_SHAPE_OF(list), most);
   return TENON_OK;
 }
 
@@ -31,7 +29,7 @@ static tenon_status view_as(const tenon_tensor *x, int64_t rank, const int64_t *
   tenon_tensor dense;
   TENON_TRY(tn_describe(x->dtype, rank, shape, &dense));
   TENON_REQUIRE(tn_count(&dense) == tn_count(x), "shape %s does not hold the elements of %s",
-                SHAPE_OF(&dense), SHAPE_OF(x));
+                TN_SHAPE_OF(&dense), TN_SHAPE_OF(x));
   out->layout = dense;
   out->needs_copy = !tenon_reshape_strides(x, &out->layout);
   if (out->needs_copy) out->layout = dense;
@@ -59,13 +57,13 @@ static tenon_status reshape(const tenon_tensor *x, const tenon_tensor *wanted, b
   }
   TENON_REQUIRE(fits && view_as(x, rank, sizes, out) == TENON_OK,
                 "shape %s does not hold the elements of %s", tenon_format_shape(rank, given).text,
-                SHAPE_OF(x));
+                TN_SHAPE_OF(x));
   return TENON_OK;
 }
 
 static tenon_status flatten(const tenon_tensor *x, int64_t axis, tn_shape_result *out) {
   TENON_REQUIRE(axis >= -x->rank && axis <= x->rank, "axis %" PRId64 " is out of range for %s",
-                axis, SHAPE_OF(x));
+                axis, TN_SHAPE_OF(x));
   int64_t sizes[] = {1, 1};
   for (int i = 0; i < x->rank; i++) sizes[i >= (axis < 0 ? axis + x->rank : axis)] *= x->shape[i];
   return view_as(x, 2, sizes, out);
@@ -75,7 +73,7 @@ static tenon_status squeeze(const tenon_tensor *x, const tenon_tensor *axes, tn_
   unsigned dropped = 0;
   for (int i = 0, axis; i < tn_length(axes); i++) {
     TENON_TRY(find_axis(tn_item(axes, i), x->rank, &dropped, &axis));
-    TENON_REQUIRE(x->shape[axis] == 1, "axis %d of %s does not have size 1", axis, SHAPE_OF(x));
+    TENON_REQUIRE(x->shape[axis] == 1, "axis %d of %s does not have size 1", axis, TN_SHAPE_OF(x));
   }
   int64_t sizes[TENON_MAX_RANK], rank = 0;
   for (int i = 0; i < x->rank; i++) {
@@ -98,7 +96,8 @@ static tenon_status unsqueeze(const tenon_tensor *x, const tenon_tensor *axes,
 static tenon_status transpose(const tenon_tensor *x, const tenon_tensor *order,
                               tenon_tensor *view) {
   TENON_REQUIRE(!order || tn_length(order) == x->rank,
-                "perm has %" PRId64 " items, but the tensor is %s", tn_length(order), SHAPE_OF(x));
+                "perm has %" PRId64 " items, but the tensor is %s", tn_length(order),
+                TN_SHAPE_OF(x));
   unsigned seen = 0;
   for (int i = 0, axis; i < x->rank; i++) {
     TENON_TRY(find_axis(order ? tn_item(order, i) : x->rank - 1 - i, x->rank, &seen, &axis));
@@ -115,7 +114,7 @@ static tenon_status expand(const tenon_tensor *x, const tenon_tensor *wanted, te
     const int old = i - (rank - x->rank), item = i - (rank - length);
     const int64_t own = old < 0 ? 1 : x->shape[old], other = item < 0 ? 1 : tn_item(wanted, item);
     TENON_REQUIRE(own == 1 || other == 1 || own == other,
-                  "%s does not broadcast with a size of %" PRId64, SHAPE_OF(x), other);
+                  "%s does not broadcast with a size of %" PRId64, TN_SHAPE_OF(x), other);
     sizes[i] = own == 1 ? other : own;
     if (own != 1) strides[i] = x->strides[old];
   }
@@ -163,7 +162,7 @@ static tenon_status split(const tenon_tensor *x, const tenon_tensor *sizes,
   for (int64_t i = 0; i < parts; i++) {
     const int64_t size = sizes ? tn_item(sizes, i) : clamp(whole - start, 0, usual);
     TENON_REQUIRE(size >= 0 && size <= whole - start && (i < parts - 1 || size == whole - start),
-                  "the sizes do not add up to that of axis %d of %s", axis, SHAPE_OF(x));
+                  "the sizes do not add up to that of axis %d of %s", axis, TN_SHAPE_OF(x));
     if (i == part) narrow(out, axis, start, size, 1);
     start += size;
   }
@@ -183,7 +182,7 @@ static tenon_status range_length(const tenon_tensor *const *in, tn_shape_result 
   long double at[3];  // Holds either exactly.
   for (int i = 0; i < 3; i++) {
     TENON_REQUIRE(tn_count(in[i]) == 1, "start, limit and delta must be scalars, but one is %s",
-                  SHAPE_OF(in[i]));
+                  TN_SHAPE_OF(in[i]));
     at[i] = in[i]->dtype == TENON_FLOAT64 ? *(const double *)in[i]->data
                                           : (long double)tn_item(in[i], 0);
   }

@@ -49,21 +49,14 @@ static bool has_no_other_readers(const tn_match *match) {
   return true;
 }
 
-// The fused node is named for the first and the last of those that it replaces.
 static tn_value *accept(const search *s, const tn_match *match) {
   if (match->node_count == 0 || !has_no_other_readers(match)) return NULL;
-  const tn_node *first = match->nodes[0];
+  const tn_node *first = match->nodes[match->node_count - 1];
   for (int i = 1; i < match->node_count; i++) {
     if (match->nodes[i]->outputs[0]->id < first->outputs[0]->id) first = match->nodes[i];
   }
-  const char *last = match->nodes[0]->name, *cut = strstr(first->name, " .. ");
-  s->graph->node_name =
-      first->name == last
-          ? last
-          : tn_region_print(&s->graph->region, "%.*s .. %s",
-                            cut ? (int)(cut - first->name) : INT16_MAX, first->name, last);
-  return s->graph->node_name ? s->fusion->fuse(s->graph, match)
-                             : tn_fail_graph(s->graph, TENON_OUT_OF_MEMORY);
+  tn_name_span(s->graph, first, match->nodes[0]);
+  return s->fusion->fuse(s->graph, match);
 }
 
 static tn_value *solve(const search *s, const goal *g, tn_match match);
@@ -71,13 +64,16 @@ static tn_value *solve(const search *s, const goal *g, tn_match match);
 static tn_value *solve_op(const search *s, const goal *g, tn_match match) {
   const tn_node *node = g->value->producer;
   const tn_pattern *const *parts = g->pattern->parts;
-  if (!tn_is_call_of(node, g->pattern->op) || node->output_count != 1) return NULL;
+  if (!node || node->is_opaque || node->output_count != 1 ||
+      strcmp(tn_op_name(node), g->pattern->op) != 0)
+    return NULL;
   const int count = node->input_count;
-  if (count > 3 || parts[count] || !parts[count - 1]) return NULL;
+  if (parts[0] && (count > 3 || parts[count] || !parts[count - 1])) return NULL;
   int place = 0;
   while (place < match.node_count && match.nodes[place] != node) place++;
   if (place == TN_MOST_MATCHED_NODES) return NULL;
   if (place == match.node_count) match.nodes[match.node_count++] = node;
+  if (!parts[0]) return solve(s, g->next, match);
   const bool commutes = tn_is_call_of(node, "add") || tn_is_call_of(node, "mul");
   tn_value *found = NULL;
   for (int swapped = 0; !found && swapped <= commutes; swapped++) {
@@ -119,14 +115,11 @@ static tn_value *solve(const search *s, const goal *g, tn_match match) {
 
 static tenon_status fuse_at(tn_graph *graph, tn_node *node, void *context) {
   search *s = context;
-  for (s->fusion = s->fusions; s->fusion->pattern && graph->status == TENON_OK; s->fusion++) {
-    tn_value *fused = solve(s, &(goal){s->fusion->pattern, node->outputs[0], NULL}, (tn_match){0});
-    if (!fused || graph->status != TENON_OK) continue;
-    tn_replace(node->outputs[0], fused);
-    ++*s->changes;
-    break;
-  }
-  return graph->status;
+  tn_value *fused = NULL;
+  for (s->fusion = s->fusions; !fused && s->fusion->pattern && graph->status == TENON_OK;
+       s->fusion++)
+    fused = solve(s, &(goal){s->fusion->pattern, node->outputs[0], NULL}, (tn_match){0});
+  return tn_change(graph, node, fused, s->changes);
 }
 
 tenon_status tn_fuse(tn_graph *graph, const tn_fusion *fusions, int64_t *changes) {

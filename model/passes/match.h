@@ -30,6 +30,7 @@ typedef struct tn_pattern {
 #define SCALAR(slot) PATTERN(TN_IS_SCALAR, slot, .number = 0)       // A constant of one float.
 #define NUMBER(value) PATTERN(TN_IS_NUMBER, -1, .number = (value))  // One that rounds to this.
 #define OP(name, ...) PATTERN(TN_IS_OP, -1, .op = (name), .parts = {__VA_ARGS__})
+#define CALL(name) PATTERN(TN_IS_OP, -1, .op = (name))  // With any inputs.
 #define EITHER(...) PATTERN(TN_IS_EITHER, -1, .parts = {__VA_ARGS__})
 #define NAMED(slot, pattern) PATTERN(TN_IS_EITHER, slot, .parts = {pattern})
 // Defines a part that other patterns share. Macros would make deep trees, on which clang-tidy

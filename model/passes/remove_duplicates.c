@@ -31,8 +31,7 @@ static void *intern(table *t, uint64_t hash, void *item,
 static bool are_equal_constants(const void *earlier, const void *later) {
   const tenon_tensor *a = ((const tn_value *)earlier)->constant,
                      *b = ((const tn_value *)later)->constant;
-  return a && a->dtype == b->dtype && a->rank == b->rank &&
-         memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0 &&
+  return a && tn_have_same_shape(a, b) &&
          (tn_count(a) == 0 || memcmp(a->data, b->data, (size_t)tn_bytes(a)) == 0);
 }
 

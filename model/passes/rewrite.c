@@ -23,6 +23,17 @@ tenon_status tn_rewrite(tn_graph *graph,
   return TENON_OK;
 }
 
+void tn_name_span(tn_graph *graph, const tn_node *first, const tn_node *last) {
+  const char *cut = strstr(first->name, " .. "), *rest = strstr(last->name, " .. ");
+  const char *name = first->name == last->name
+                         ? last->name
+                         : tn_region_print(&graph->region, "%.*s .. %s",
+                                           cut ? (int)(cut - first->name) : INT16_MAX, first->name,
+                                           rest ? rest + strlen(" .. ") : last->name);
+  if (name) graph->node_name = name;
+  if (!name) tn_fail_graph(graph, TENON_OUT_OF_MEMORY);
+}
+
 static bool is_unused(const tn_node *node) {
   for (int i = 0; i < node->output_count; i++) {
     if (node->outputs[i]->uses) return false;
@@ -64,6 +75,13 @@ void tn_replace(tn_value *old, tn_value *replacement) {
   old->replacement = replacement;
   tn_node *producer = abandon(old);
   if (producer) tn_remove(producer);
+}
+
+tenon_status tn_change(tn_graph *graph, tn_node *node, tn_value *replacement, int64_t *changes) {
+  if (!replacement || graph->status != TENON_OK) return graph->status;
+  tn_replace(node->outputs[0], replacement);
+  ++*changes;
+  return TENON_OK;
 }
 
 static tenon_status remove_if_unused(tn_graph *graph, tn_node *node, void *changes) {

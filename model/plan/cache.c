@@ -11,6 +11,7 @@ typedef struct tn_cached_plan {
   tn_plan plan;  // First, so that one is the other.
   struct tn_cached_plan *older;
   atomic_int references;
+  atomic_bool has_run;
   int64_t *key;  // For each input: its rank, or -1 if it has no part in the run, and its sizes.
 } tn_cached_plan;
 
@@ -37,6 +38,15 @@ void tn_return_plan(const tn_plan *plan) {
   if (!cached || atomic_fetch_sub(&cached->references, 1) != 1) return;
   tn_free_plan(&cached->plan);
   tenon_host_free(cached);
+}
+
+const tn_plan *tn_keep_plan(const tn_plan *plan) {
+  atomic_fetch_add(&((tn_cached_plan *)plan)->references, 1);
+  return plan;
+}
+
+bool tn_plan_recurs(const tn_plan *plan) {
+  return atomic_exchange(&((tn_cached_plan *)plan)->has_run, true);
 }
 
 static void drop_from(tn_cached_plan *cached) {

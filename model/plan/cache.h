@@ -15,6 +15,11 @@ typedef struct tn_plan_cache {
 tenon_status tn_borrow_plan(tn_plan_cache *cache, const tn_plan_input *input, const tn_plan **out);
 void tn_return_plan(const tn_plan *plan);
 
+// These two are for a borrowed plan. The first borrows it once more, and the second says whether it
+// has been asked that before.
+const tn_plan *tn_keep_plan(const tn_plan *plan);
+bool tn_plan_recurs(const tn_plan *plan);
+
 void tn_empty_plan_cache(tn_plan_cache *cache);
 
 #endif  // TENON_MODEL_PLAN_CACHE_H_

@@ -61,10 +61,10 @@ static tenon_status find(planner *p, const tn_value *value, planned **out) {
   (*out)->on_host = tenon_tensor_retain(on_host);
   (*out)->operand.layout = layout_of(is_on_device ? *on_device : *on_host);
   if (!is_on_device) return TENON_OK;
-  return add_buffer(
-      p,
-      (tn_buffer){.kind = held ? TN_HELD : TN_WEIGHT, .source = held ? value->id : value->weight},
-      &(*out)->operand);
+  return add_buffer(p,
+                    (tn_buffer){.kind = held ? TN_HELD : TN_IN_WEIGHTS,
+                                .source = held ? value->id : value->weight},
+                    &(*out)->operand);
 }
 
 static tenon_status bring_to_device(planner *p, planned *x) {
@@ -254,13 +254,19 @@ static tenon_status keep_results(planner *p) {
 
 static tenon_status make(planner *p) {
   const tn_graph *graph = p->input->graph;
-  const tenon_request_options on_cpu = {.struct_size = sizeof on_cpu, .device = tenon_cpu()};
-  TENON_TRY(tenon_request_begin(tenon_request_runtime(p->input->request), &on_cpu, &p->host));
+  TENON_TRY(tn_begin_on(tenon_request_runtime(p->input->request), tenon_cpu(), &p->host));
   TN_TRY_MEMORY(p->by_id = TN_NEW(&p->scratch, planned *, graph->values.count));
   p->plan->end = graph->nodes.count;
   for (p->node = p->input->first; p->node < p->plan->end; p->node++) {
     const tn_node *node = graph->nodes.items[p->node];
     TENON_TRY(tn_at_node(node->name, plan_node(p, node)));
+  }
+  p->plan->is_replayable =
+      p->input->first == 0 && p->plan->end == graph->nodes.count && p->plan->steps.count > 1;
+  for (int i = 0; i < p->plan->steps.count; i++) {
+    const tn_plan_step *step = &p->plan->steps.items[i];
+    p->plan->is_replayable &=
+        !step->allocates_outputs && !graph->nodes.items[step->node]->is_opaque;
   }
   TENON_TRY(keep_results(p));
   return tn_place_buffers(p->plan);

@@ -12,7 +12,7 @@ typedef enum tn_buffer_kind {
   TN_IN_ARENA,
   TN_OUTLIVES_PLAN,  // It holds a result, and is allocated by itself.
   TN_HELD,           // A tensor that the run had already: `source` is its value's id.
-  TN_WEIGHT,         // `source` is its place among the graph's.
+  TN_IN_WEIGHTS,     // `source` is its place among the graph's.
   TN_UPLOADED,       // It lies at `offset` in the plan's host bytes.
 } tn_buffer_kind;
 
@@ -55,6 +55,7 @@ typedef struct tn_plan {
   TN_LIST(tn_plan_result) results;
   TN_LIST(int64_t) uploads;
   int most_operands;
+  bool is_replayable;  // It is a whole run of built-in ops, whose sizes are all known.
   int64_t arena_bytes, most_live_bytes;
 } tn_plan;
 

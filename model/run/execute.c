@@ -22,6 +22,15 @@ tenon_status tn_hold(tn_run *run, const tn_value *value, tn_held **out) {
   return TENON_OK;
 }
 
+void tn_end_run(tn_run *run) {
+  for (int i = 0; run->held && i < run->graph->values.count; i++) {
+    if (!run->held[i]) continue;
+    tenon_tensor_release(&run->held[i]->on_device);
+    tenon_tensor_release(&run->held[i]->on_host);
+  }
+  tn_region_free(&run->region);
+}
+
 const tenon_tensor *tn_held_tensor(const tn_run *run, const tn_value *value) {
   if (run->held[value->id]) return &run->held[value->id]->on_device;
   if (value->fallback) value = value->fallback;
@@ -34,7 +43,7 @@ static tenon_status view_operand(execution *e, const tn_operand *operand, tenon_
   int64_t offset = operand->offset;
   if (buffer->kind == TN_HELD) {
     memory = &e->run->held[buffer->source]->on_device;
-  } else if (buffer->kind == TN_WEIGHT) {
+  } else if (buffer->kind == TN_IN_WEIGHTS) {
     memory = &e->run->placement->weights[buffer->source];
   } else if (buffer->kind == TN_UPLOADED || (buffer->kind == TN_IN_ARENA && e->arena.storage)) {
     memory = buffer->kind == TN_UPLOADED ? &e->uploads : &e->arena;
@@ -76,7 +85,9 @@ static tenon_status take_step(execution *e, int index) {
   const tn_plan_step *step = &e->plan->steps.items[index];
   const char *name = e->run->graph->nodes.items[step->node]->name;
   tenon_span_begin(e->run->request, name);
+  const char *outer = tenon_request_set_node(e->run->request, name);
   const tenon_status status = tn_at_node(name, call(e, step));
+  tenon_request_set_node(e->run->request, outer);
   tenon_span_end(e->run->request);
   for (int i = 0; i < step->input_count + step->output_count; i++) {
     const int used = step->operands[i].buffer;
@@ -88,9 +99,9 @@ static tenon_status take_step(execution *e, int index) {
   return status;
 }
 
-static bool have_same_shape(const tenon_tensor *a, const tenon_tensor *b) {
-  return a->dtype == b->dtype && a->rank == b->rank &&
-         memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+const tenon_tensor *tn_target_of(const tn_run *run, const tn_plan_result *result) {
+  const tenon_tensor *target = run->targets ? run->targets[result->value->id] : NULL;
+  return target && tn_have_same_shape(target, &result->operand.layout) ? target : NULL;
 }
 
 static tenon_status allocate(execution *e) {
@@ -101,10 +112,8 @@ static tenon_status allocate(execution *e) {
                 (e->pointers = TN_NEW(&e->scratch, tenon_tensor *, plan->most_operands)));
   for (const tn_plan_result *result = plan->results.items;
        result && result < plan->results.items + plan->results.count; result++) {
-    const tenon_tensor *target = e->run->targets ? e->run->targets[result->value->id] : NULL;
-    if (!target || !result->is_whole || e->own[result->operand.buffer] ||
-        !have_same_shape(target, &result->operand.layout))
-      continue;
+    const tenon_tensor *target = tn_target_of(e->run, result);
+    if (!target || !result->is_whole || e->own[result->operand.buffer]) continue;
     TN_TRY_MEMORY(e->own[result->operand.buffer] = TN_NEW(&e->scratch, tenon_tensor, 1));
     *e->own[result->operand.buffer] = tenon_tensor_retain(target);
   }

@@ -2,7 +2,7 @@
 #ifndef TENON_MODEL_RUN_MODEL_H_
 #define TENON_MODEL_RUN_MODEL_H_
 
-#include "model/plan/cache.h"
+#include "model/run/replay.h"
 
 // What a model has on one device.
 typedef struct tn_placement {
@@ -10,6 +10,7 @@ typedef struct tn_placement {
   tenon_tensor *weights;
   tenon_prepared_op **prepared;  // By node, and NULL unless its op has a prepare step.
   tn_plan_cache plans;
+  tn_workers workers;
 } tn_placement;
 
 struct tenon_model {

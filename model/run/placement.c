@@ -12,19 +12,15 @@ static int slot_of(tenon_device device) {
 
 void tn_free_placement(const tenon_model *model, tn_placement *placement) {
   if (!placement) return;
+  tn_dismiss_workers(&placement->workers);
+  pthread_mutex_destroy(&placement->workers.lock);
   tn_empty_plan_cache(&placement->plans);
   pthread_mutex_destroy(&placement->plans.lock);
-  for (int i = 0; i < model->graph.nodes.count; i++)
-    tenon_prepared_op_destroy(placement->prepared[i]);
+  for (int i = 0; i < model->graph.nodes.count; i++) {
+    if (!model->graph.nodes.items[i]->twin) tenon_prepared_op_destroy(placement->prepared[i]);
+  }
   for (int i = 0; i < model->graph.weights.count; i++) tenon_tensor_release(&placement->weights[i]);
   tenon_host_free(placement);
-}
-
-static tenon_status begin_on(tenon_runtime *runtime, tenon_device device, tenon_request **out) {
-  return tenon_request_begin(
-      runtime,
-      &(tenon_request_options){.struct_size = sizeof(tenon_request_options), .device = device},
-      out);
 }
 
 static tenon_status prepare_node(tenon_request *request, const tn_node *node,
@@ -57,8 +53,9 @@ static tenon_status move_weights(tn_graph *graph, tenon_request *request,
 static tenon_status copy_weights(const tenon_model *model, tenon_request *request,
                                  tenon_tensor *weights) {
   tenon_request *at_home = NULL, *on_cpu = NULL;
-  tenon_status status = begin_on(tenon_request_runtime(request), model->home->device, &at_home);
-  if (status == TENON_OK) status = begin_on(tenon_request_runtime(request), tenon_cpu(), &on_cpu);
+  tenon_status status = tn_begin_on(tenon_request_runtime(request), model->home->device, &at_home);
+  if (status == TENON_OK)
+    status = tn_begin_on(tenon_request_runtime(request), tenon_cpu(), &on_cpu);
   for (int i = 0; i < model->graph.weights.count && status == TENON_OK; i++) {
     const tenon_tensor *source = &model->home->weights[i];
     TENON_SCOPED tenon_tensor on_host = {0};
@@ -88,7 +85,8 @@ static tenon_status fill(tenon_model *model, tenon_request *request,
                         TENON_FAIL(TENON_UNSUPPORTED, "%s has no %s kernel", node->op->name,
                                    placement->device.type == TENON_DEVICE_CPU ? "CPU" : "CUDA"));
     }
-    if (node->op->prepare) TENON_TRY(prepare_node(request, node, placement, i));
+    if (node->twin) placement->prepared[i] = placement->prepared[node->twin - 1];
+    if (node->op->prepare && !node->twin) TENON_TRY(prepare_node(request, node, placement, i));
   }
   return tenon_request_wait(request);
 }
@@ -103,8 +101,9 @@ static tenon_status place(tenon_model *model, tenon_runtime *runtime, tenon_devi
   placement->weights = (tenon_tensor *)(placement + 1);
   placement->prepared = (tenon_prepared_op **)(placement->weights + graph->weights.count);
   pthread_mutex_init(&placement->plans.lock, NULL);
+  pthread_mutex_init(&placement->workers.lock, NULL);
   tenon_request *request = NULL;
-  tenon_status status = begin_on(runtime, device, &request);
+  tenon_status status = tn_begin_on(runtime, device, &request);
   if (status == TENON_OK) {
     placement->device = tenon_request_device(request);
     status = fill(model, request, options, placement);

@@ -2,8 +2,6 @@
 #include "model/run/execute.h"
 #include "tenon/ops.h"
 
-#define SHAPE_OF(tensor) tenon_format_shape((tensor)->rank, (tensor)->shape).text
-
 // The caller's arguments. Without names, they are in the model's order.
 typedef struct arguments {
   const char *const *names;
@@ -29,7 +27,7 @@ static long_text list_ports(const tn_ports *ports, const tenon_tensor **with_sha
     if (with_shapes && !x) continue;
     used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s'%.100s'%s%s",
                              used ? ", " : "", ports->items[i].about.name, x ? " " : "",
-                             x ? SHAPE_OF(x) : "");
+                             x ? TN_SHAPE_OF(x) : "");
   }
   return list;
 }
@@ -63,7 +61,7 @@ static tenon_status check_input(const tenon_model_port *port, const tenon_tensor
   for (int i = 0; fits && i < port->rank; i++)
     fits = port->shape[i] < 0 || x->shape[i] == port->shape[i];
   TENON_REQUIRE(fits, "input '%s' is %s%s, but must be %s", port->name, tenon_dtype_name(x->dtype),
-                SHAPE_OF(x), tenon_format_port(port).text);
+                TN_SHAPE_OF(x), tenon_format_port(port).text);
   return TENON_OK;
 }
 
@@ -110,16 +108,10 @@ static tenon_status begin(invocation *call, tenon_request *request, const tenon_
 }
 
 static void end(invocation *call) {
-  tn_run *run = &call->run;
-  for (int i = 0; run->held && i < run->graph->values.count; i++) {
-    if (!run->held[i]) continue;
-    tenon_tensor_release(&run->held[i]->on_device);
-    tenon_tensor_release(&run->held[i]->on_host);
-  }
-  for (int i = 0; call->made && i < run->graph->outputs.count; i++)
+  for (int i = 0; call->made && i < call->run.graph->outputs.count; i++)
     tenon_tensor_release(&call->made[i]);
   tn_return_plan(call->plan);
-  tn_region_free(&run->region);
+  tn_end_run(&call->run);
 }
 
 // By the first and the last byte that each reaches.
@@ -169,11 +161,9 @@ static tenon_status make_output(invocation *call, int index) {
   TENON_REQUIRE(result && result->storage, "its op did not produce it");
   bool is_shareable = call->run.held[value->id] && call->run.held[value->id]->is_whole;
   if (supplied->storage) {
-    TENON_REQUIRE(supplied->dtype == result->dtype && supplied->rank == result->rank &&
-                      memcmp(supplied->shape, result->shape,
-                             (size_t)result->rank * sizeof *result->shape) == 0,
-                  "it is %s%s, but the result is %s%s", tenon_dtype_name(supplied->dtype),
-                  SHAPE_OF(supplied), tenon_dtype_name(result->dtype), SHAPE_OF(result));
+    TENON_REQUIRE(tn_have_same_shape(supplied, result), "it is %s%s, but the result is %s%s",
+                  tenon_dtype_name(supplied->dtype), TN_SHAPE_OF(supplied),
+                  tenon_dtype_name(result->dtype), TN_SHAPE_OF(result));
     is_shareable = true;
   }
   for (int i = 0; i < call->run.graph->outputs.count && is_shareable; i++) {
@@ -219,7 +209,9 @@ static tenon_status invoke(invocation *call, arguments outputs) {
         "input", port,
         tenon_contiguous(run->request, call->inputs[i], &run->held[port->value->id]->on_device)));
   }
-  TENON_TRY(with_input_shapes(call, tn_execute(run, call->plan)));
+  bool is_replayed;
+  TENON_TRY(tn_try_replay(run, call->plan, &is_replayed));
+  if (!is_replayed) TENON_TRY(with_input_shapes(call, tn_execute(run, call->plan)));
   return deliver(call);
 }
 

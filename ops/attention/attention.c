@@ -1,115 +1,109 @@
-// Two matmuls and a softmax, on as many heads or queries at a time as keep the scores within a
-// bounded scratch. Halves are widened first.
+#include "ops/attention/attention.h"
+
 #include <math.h>
 
-#include "ops/common/op_support.h"
-#include "tenon/nn_ops.h"
+enum { Q = TN_Q, K = TN_K, V = TN_V, MASK = TN_MASK, OUT = TN_OUT };
 
-enum { Q, K, V, MASK, OUT, OPERANDS };
-
-// The shape of the scores: [..., queries, keys].
-typedef struct score_shape {
+typedef struct plan {
   int rank;
-  int64_t sizes[TENON_MAX_RANK];
-} score_shape;
+  int64_t scores[TENON_MAX_RANK];  // [..., queries, keys]
+  int64_t group;
+} plan;
 
-// `scores` with other last two sizes.
-static score_shape with_matrix(score_shape scores, int64_t rows, int64_t columns) {
-  scores.sizes[scores.rank - 2] = rows;
-  scores.sizes[scores.rank - 1] = columns;
-  return scores;
+// How many of q's heads share one of k's and v's, unless they simply broadcast.
+static int64_t count_group(const tenon_tensor *q, const tenon_tensor *k, const tenon_tensor *v) {
+  const int64_t heads = tn_size_from_end(q, 2), shared = tn_size_from_end(k, 2);
+  return shared > 1 && heads > shared && heads % shared == 0 && tn_size_from_end(v, 2) == shared
+             ? heads / shared
+             : 1;
 }
 
 static tenon_status shape(tenon_call *call) {
   const tenon_tensor *q = call->inputs[Q], *k = call->inputs[K], *v = call->inputs[V],
                      *mask = call->inputs[MASK];
-  score_shape *scores = call->plan;
-  *scores = (score_shape){0};
+  plan *p = call->plan;
+  *p = (plan){.group = count_group(q, k, v)};
   TENON_TRY(tn_require_float(call, Q));
   for (int i = Q; i <= V; i++) {
-    const tenon_tensor *x = call->inputs[i];
+    tenon_tensor x = *call->inputs[i];
+    if (i != Q && p->group > 1) x.shape[x.rank - 3] *= p->group;
     TENON_TRY(tenon_call_require_dtype(call, i, q->dtype));
-    TENON_REQUIRE(x->rank >= 2 && tn_broadcast_with(x, 2, &scores->rank, scores->sizes),
+    TENON_REQUIRE(x.rank >= 2 && tn_broadcast_with(&x, 2, &p->rank, p->scores),
                   "q %s, k %s and v %s must be matrices whose batch dimensions broadcast",
                   TN_SHAPE_OF(q), TN_SHAPE_OF(k), TN_SHAPE_OF(v));
   }
-  *scores = with_matrix(*scores, tn_size_from_end(q, 1), tn_size_from_end(k, 1));
-  TENON_TRY(tenon_call_require_dtype(call, MASK, q->dtype));
-  const score_shape unmasked = *scores;
-  TENON_REQUIRE(!mask || tn_broadcast_with(mask, 0, &scores->rank, scores->sizes),
+  p->scores[p->rank - 2] = tn_size_from_end(q, 1);
+  p->scores[p->rank - 1] = tn_size_from_end(k, 1);
+  if (mask && !(tn_is_half(q->dtype) && mask->dtype == TENON_FLOAT32))
+    TENON_TRY(tenon_call_require_dtype(call, MASK, q->dtype));
+  const plan unmasked = *p;
+  TENON_REQUIRE(!mask || tn_broadcast_with(mask, 0, &p->rank, p->scores),
                 "mask %s and the scores %s do not broadcast", TN_SHAPE_OF(mask),
-                tenon_format_shape(unmasked.rank, unmasked.sizes).text);
+                tenon_format_shape(unmasked.rank, unmasked.scores).text);
   TENON_REQUIRE(tn_size_from_end(q, 0) == tn_size_from_end(k, 0) &&
-                    tn_size_from_end(v, 1) == scores->sizes[scores->rank - 1],
+                    tn_size_from_end(v, 1) == p->scores[p->rank - 1],
                 "q %s, k %s and v %s must be [..., L, D], [..., S, D] and [..., S, E]",
                 TN_SHAPE_OF(q), TN_SHAPE_OF(k), TN_SHAPE_OF(v));
-  const score_shape out =
-      with_matrix(*scores, scores->sizes[scores->rank - 2], tn_size_from_end(v, 0));
-  return tenon_call_declare_output(call, 0, q->dtype, out.rank, out.sizes);
+  TENON_REQUIRE(p->group == 1 || p->rank < TENON_MAX_RANK, "grouped heads need a rank under %d",
+                TENON_MAX_RANK);
+  // The result lies as q does, so that joining the heads again moves nothing.
+  if (q->rank >= 3 && q->shape[q->rank - 3] > 1 &&
+      q->strides[q->rank - 3] < q->strides[q->rank - 2])
+    tenon_call_set_output_layout(call, 0, TENON_LAYOUT_HEADS_INSIDE);
+  plan out = *p;
+  out.scores[out.rank - 1] = tn_size_from_end(v, 0);
+  return tenon_call_declare_output(call, 0, q->dtype, out.rank, out.scores);
 }
 
-static tenon_status attend_at_once(const tenon_call *call, tenon_tensor *x) {
-  const tenon_attention_options *options = call->options;
-  const double depth = (double)tn_max(tn_size_from_end(&x[Q], 0), 1);
-  const tenon_matmul_options scaled = {
-      sizeof scaled, options->scale != 0 ? options->scale : 1 / sqrt(depth), TENON_PRECISION_FP32};
-  const tenon_softmax_options rows = {sizeof rows, -1, options->nan_to_zero};
-  TENON_SCOPED tenon_tensor scores = {0}, wide = {0};
-  TENON_TRY(tenon_matmul(call->request, &x[Q], &x[K], tn_if_set(&x[MASK]), &scaled, &scores));
-  TENON_TRY(tenon_softmax(call->request, &scores, &rows, &scores));
-  const bool is_narrow = x[OUT].dtype != scores.dtype;
-  TENON_TRY(tenon_matmul(call->request, &scores, &x[V], NULL, NULL, is_narrow ? &wide : &x[OUT]));
-  return is_narrow ? tenon_copy(call->request, &wide, &x[OUT]) : TENON_OK;
+// Each gets a rank of at least 4.
+static tenon_status broadcast_operands(const tenon_call *call, tn_attention *job) {
+  const plan *p = call->plan;
+  const int rank = (int)tn_max(p->rank, 4);
+  for (int i = Q; i <= OUT; i++) {
+    const tenon_tensor *given = i == OUT ? call->outputs[0] : call->inputs[i];
+    if (!given) continue;
+    int64_t sizes[TENON_MAX_RANK];
+    for (int d = 0; d < rank; d++)
+      sizes[d] = d < rank - p->rank ? 1 : p->scores[d - (rank - p->rank)];
+    if (i == K || i == V) sizes[rank - 3] /= p->group, sizes[rank - 2] = sizes[rank - 1];
+    if (i != MASK) sizes[rank - 1] = tn_size_from_end(given, 0);
+    job->x[i] = tenon_tensor_retain(i == MASK ? NULL : given);
+    if (i == MASK) TENON_TRY(tn_widen_halves(call, given, &job->x[i]));
+    TENON_TRY(tenon_tensor_broadcast(&job->x[i], rank, sizes, &job->x[i]));
+  }
+  return TENON_OK;
 }
 
-// Cuts along the first dimension that is longer than 1. The last to be cut is the queries'.
-static tenon_status attend(const tenon_call *call, tenon_tensor *x) {
-  const int queries = x[Q].rank - 2;
-  double bytes = (double)tn_size_from_end(&x[K], 0) * (double)tenon_dtype_size(x[Q].dtype);
-  int dim = -1;
-  for (int i = queries; i >= 0; i--) {
-    bytes *= (double)x[Q].shape[i];
-    if (x[Q].shape[i] > 1) dim = i;
-  }
-  if (dim < 0 || bytes <= (double)tn_piece_bytes(call)) return attend_at_once(call, x);
-  const int64_t length = x[Q].shape[dim];
-  const int64_t step = tn_max((int64_t)((double)length * (double)tn_piece_bytes(call) / bytes), 1);
-  tenon_status status = TENON_OK;
-  for (int64_t first = 0; first < length && status == TENON_OK; first += step) {
-    tenon_tensor piece[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++) {
-      piece[i] = x[i];  // A view in place takes no reference.
-      if (status != TENON_OK || !x[i].storage || (dim == queries && (i == K || i == V))) continue;
-      status =
-          tenon_tensor_slice(&piece[i], dim, first, tn_min(first + step, length), 1, &piece[i]);
-    }
-    if (status == TENON_OK) status = attend(call, piece);
-  }
-  return status;
+static bool suits_flash(const tenon_call *call, const tn_attention *job) {
+  const tenon_tensor *q = &job->x[Q];
+  const int64_t depth = q->shape[3], keys = job->x[K].shape[2];
+  return tn_is_on_gpu(call) && tn_is_narrow_float(q->dtype) && q->rank == 4 && depth % 8 == 0 &&
+         depth <= TN_DEEPEST_FLASH_HEAD && depth == job->x[V].shape[3] && keys > 0 &&
+         keys < INT32_MAX / 2 && tenon_tensor_count(q) / depth < INT32_MAX / 2 &&
+         tn_has_aligned_rows(&job->x[OUT], 3);
 }
 
-// Gives every operand the whole batch, and transposes k.
-static tenon_status widen(const tenon_call *call, tenon_tensor *x) {
-  const score_shape scores = *(const score_shape *)call->plan;
-  const int64_t queries = scores.sizes[scores.rank - 2], keys = scores.sizes[scores.rank - 1];
-  for (int i = Q; i <= MASK && call->inputs[i]; i++) {
-    const score_shape whole = i == MASK ? scores
-                                        : with_matrix(scores, i == Q ? queries : keys,
-                                                      tn_size_from_end(call->inputs[i], 0));
-    TENON_TRY(tn_widen_halves(call, call->inputs[i], &x[i]));
-    TENON_TRY(tenon_tensor_broadcast(&x[i], whole.rank, whole.sizes, &x[i]));
+static tenon_status attend(const tenon_call *call, tn_attention *job) {
+  TENON_TRY(broadcast_operands(call, job));
+  if (!TN_HAS_CUDA || !suits_flash(call, job)) return tn_attend_in_pieces(call, job);
+  for (int i = Q; i <= MASK; i++) {
+    const int64_t stride = job->x[i].strides[3];
+    if (i == MASK ? stride == 0 || stride == 1 : tn_has_aligned_rows(&job->x[i], 3)) continue;
+    TENON_SCOPED tenon_tensor strided = job->x[i];
+    job->x[i] = (tenon_tensor){0};
+    TENON_TRY(tenon_copy(call->request, &strided, &job->x[i]));
   }
-  score_shape order = {scores.rank, {0, 1, 2, 3, 4, 5}};
-  order = with_matrix(order, -1, -2);
-  return tenon_tensor_permute(&x[K], order.rank, order.sizes, &x[K]);
+  return tn_flash_attention(call, job);
 }
 
 static tenon_status run(tenon_call *call) {
   if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
-  tenon_tensor x[OPERANDS] = {[OUT] = tenon_tensor_retain(call->outputs[0])};
-  tenon_status status = widen(call, x);
-  if (status == TENON_OK) status = attend(call, x);
-  for (int i = 0; i < OPERANDS; i++) tenon_tensor_release(&x[i]);
+  tn_attention job = {.group = ((const plan *)call->plan)->group,
+                      .options = *(const tenon_attention_options *)call->options};
+  if (job.options.scale == 0)
+    job.options.scale = 1 / sqrt((double)tn_max(tn_size_from_end(call->inputs[Q], 0), 1));
+  const tenon_status status = attend(call, &job);
+  for (int i = Q; i <= OUT; i++) tenon_tensor_release(&job.x[i]);
   return status;
 }
 
@@ -123,7 +117,8 @@ const tenon_op tn_attention_op = {
                {"mask", TENON_ARG_ANY_STRIDES | TENON_ARG_OPTIONAL}},
     .outputs = {{"out", TENON_ARG_ANY_STRIDES}},
     .attributes = {TENON_ATTRIBUTE(tenon_attention_options, scale, TENON_ATTR_FLOAT),
-                   TENON_ATTRIBUTE(tenon_attention_options, nan_to_zero, TENON_ATTR_BOOL)},
+                   TENON_ATTRIBUTE(tenon_attention_options, nan_to_zero, TENON_ATTR_BOOL),
+                   TENON_ATTRIBUTE(tenon_attention_options, is_causal, TENON_ATTR_BOOL)},
     .default_options = &(const tenon_attention_options)TENON_ATTENTION_DEFAULTS,
     .shape = shape,
     .cpu = run,

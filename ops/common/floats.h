@@ -64,6 +64,11 @@ TN_INLINE void tn_store_float(tenon_dtype dtype, void *data, int64_t index, doub
   }
 }
 
+// For check_range. The message is a fault's format, and the number is the least that rounds to inf.
+#define TN_OUT_OF_RANGE \
+  "a value is beyond the range of float16, which ends at 65504; use the precision bf16 instead"
+#define TN_FLOAT16_OVERFLOW 65520.0F
+
 // Calls the TN_INLINE `function` with the dtype as a constant first argument.
 #define TN_SPECIALIZE_FLOAT(dtype, function, ...)                    \
   ((dtype) == TENON_FLOAT32   ? function(TENON_FLOAT32, __VA_ARGS__) \

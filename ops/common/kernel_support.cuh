@@ -106,6 +106,10 @@ tenon_status tn_launch_clusters(dim3 cluster, const tenon_call *call, void (*ker
   return tenon_launch(call, kernel, shape, arguments...);
 }
 
+__device__ inline unsigned tn_shared_address(const void *pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
 __device__ inline int64_t tn_thread_index() {
   return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
 }

@@ -53,8 +53,40 @@ tenon_status tn_widen_halves(const tenon_call *call, const tenon_tensor *x, teno
 }
 
 tenon_layout tn_natural_layout(const tenon_tensor *tensor) {
+  const bool has_adjacent_channels = tensor->rank >= 3 && tensor->shape[1] > 1 &&
+                                     tensor->strides[1] == 1 &&
+                                     tensor->strides[tensor->rank - 1] >= tensor->shape[1];
   return !tenon_tensor_is_contiguous(tensor) &&
-                 tenon_tensor_has_layout(tensor, TENON_LAYOUT_CHANNELS_LAST)
+                 (has_adjacent_channels ||
+                  tenon_tensor_has_layout(tensor, TENON_LAYOUT_CHANNELS_LAST))
              ? TENON_LAYOUT_CHANNELS_LAST
              : TENON_LAYOUT_CONTIGUOUS;
+}
+
+tenon_status tn_require_narrow_float(const tenon_call *call, int index) {
+  const tenon_tensor *x = call->inputs[index];
+  TENON_REQUIRE(!x || tn_is_narrow_float(x->dtype),
+                "%s has dtype %s, but must be float16, bfloat16 or float32",
+                call->op->inputs[index].name, tenon_dtype_name(x->dtype));
+  return TENON_OK;
+}
+
+bool tn_has_aligned_rows(const tenon_tensor *tensor, int dim) {
+  const int64_t size = (int64_t)tenon_dtype_size(tensor->dtype);
+  bool is_aligned = (uintptr_t)tensor->data % TN_VECTOR_BYTES == 0;
+  for (int i = 0; i < tensor->rank; i++) {
+    if (tensor->shape[i] == 1) continue;
+    is_aligned &=
+        i == dim ? tensor->strides[i] == 1 : tensor->strides[i] * size % TN_VECTOR_BYTES == 0;
+  }
+  return is_aligned;
+}
+
+tenon_status tn_empty_channels_last(const tenon_call *call, tenon_dtype dtype, int rank,
+                                    const int64_t *shape, tenon_tensor *out) {
+  TENON_TRY(tenon_tensor_empty(call->request, dtype, rank, shape, out));
+  out->strides[1] = 1;
+  int64_t stride = shape[1];
+  for (int i = rank - 1; i > 1; stride *= shape[i--]) out->strides[i] = stride;
+  return TENON_OK;
 }

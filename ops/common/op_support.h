@@ -47,6 +47,15 @@ TN_INLINE bool tn_is_half(tenon_dtype dtype) {
   return dtype == TENON_FLOAT16 || dtype == TENON_BFLOAT16;
 }
 
+// The types that are computed in float32.
+TN_INLINE bool tn_is_narrow_float(tenon_dtype dtype) {
+  return tn_is_half(dtype) || dtype == TENON_FLOAT32;
+}
+
+static inline bool tn_is_on_gpu(const tenon_call *call) {
+  return call->device->device.type == TENON_DEVICE_CUDA;
+}
+
 static inline void *tn_data_or_null(const tenon_tensor *tensor) {
   return tensor ? tensor->data : NULL;
 }
@@ -85,6 +94,17 @@ TN_C_LINKAGE tenon_status tn_find_axis(const tenon_tensor *x, int64_t dim, tn_ax
 // Fails, naming the input, unless it is float16, bfloat16, float32 or float64.
 TN_C_LINKAGE tenon_status tn_require_float(const tenon_call *call, int index);
 
+// The same without float64, for an input that may be absent.
+TN_C_LINKAGE tenon_status tn_require_narrow_float(const tenon_call *call, int index);
+
+enum { TN_VECTOR_BYTES = 16 };  // A GPU thread's widest access.
+
+// Whether the elements along `dim` are adjacent, and each run of them starts at a whole vector.
+TN_C_LINKAGE bool tn_has_aligned_rows(const tenon_tensor *tensor, int dim);
+
+TN_C_LINKAGE tenon_status tn_empty_channels_last(const tenon_call *call, tenon_dtype dtype,
+                                                 int rank, const int64_t *shape, tenon_tensor *out);
+
 // Widens `shape`, of `rank`, so that the tensor broadcasts to it, if it can. The last `skipped`
 // dimensions of both are left alone. Start from a rank of 0.
 TN_C_LINKAGE bool tn_broadcast_with(const tenon_tensor *tensor, int skipped, int *rank,
@@ -108,8 +128,11 @@ static inline int64_t tn_piece_bytes(const tenon_call *call) {
   return call->device->device.type == TENON_DEVICE_CPU ? 4 << 20 : 128 << 20;
 }
 
-// Channels-last if the tensor lies that way and is not also contiguous.
+// Channels-last if the tensor lies that way, or is a slice of one that does, and is not contiguous.
 TN_C_LINKAGE tenon_layout tn_natural_layout(const tenon_tensor *tensor);
+
+// For kernels on a GPU.
+TN_C_LINKAGE bool tn_has_warpgroup_mma(const tenon_call *call);
 
 // The choices of a tenon_precision attribute.
 extern const char *const tn_precision_names[];

@@ -1,24 +1,23 @@
-// A convolution is im2col and matmul, a bounded piece at a time, and then one pass that adds the
-// bias and the residual and applies relu.
+// With prepared weights and a free layout, a convolution is an implicit GEMM where the GPU has one.
+// Otherwise it is im2col and matmul, a bounded piece at a time, and then a pass for the epilogue.
 #ifndef TENON_OPS_CONV_CONV_H_
 #define TENON_OPS_CONV_CONV_H_
 
 #include "ops/common/floats.h"
 #include "ops/common/integers.h"
 #include "ops/common/window_grid.h"
-
-enum { TN_CONV_X, TN_CONV_WEIGHT, TN_CONV_BIAS, TN_CONV_RESIDUAL };
-
-TN_DECLARE_KERNELS(conv);
+#include "ops/gemm/gemm.h"
 
 typedef struct tn_conv_plan {
   tn_window_grid grid;
   int64_t groups;
   tenon_precision precision;
-  bool relu;
+  tenon_epilogue epilogue;
 } tn_conv_plan;
 
 TN_FITS_IN_PLAN(tn_conv_plan);
+
+// ---- im2col and matmul ----
 
 // Writes `columns` [planes, taps, windows], for some of the windows of contiguous planes.
 typedef struct tn_im2col {
@@ -29,17 +28,28 @@ typedef struct tn_im2col {
   int64_t rows, first_window, windows;
 } tn_im2col;
 
-typedef tenon_status (*tn_im2col_method)(const tenon_call *call, const tn_im2col *job);
+TN_C_LINKAGE tenon_status tn_im2col_cpu(const tenon_call *call, const tn_im2col *job);
+TN_C_LINKAGE tenon_status tn_im2col_cuda(const tenon_call *call, const tn_im2col *job);
 
-typedef struct tn_conv_finish {
-  void *y;
-  const void *bias, *residual;
-  int64_t count, channels, area;
-  bool relu;
-} tn_conv_finish;
+// Writes the products of contiguous x and weight to a contiguous y.
+TN_C_LINKAGE tenon_status tn_convolve_in_pieces(tenon_call *call, const tenon_tensor *x,
+                                                const tenon_tensor *weight, const tenon_tensor *y);
 
-// Writes the products, and says what is left to do. That has a count of 0 if nothing is.
-TN_C_LINKAGE tenon_status tn_conv_multiply(tenon_call *call, tn_im2col_method im2col,
-                                           tn_conv_finish *finish);
+// ---- The implicit GEMM ----
+
+// Whether preparing would pack this weight.
+TN_C_LINKAGE bool tn_conv_packs(const tenon_call *call);
+TN_C_LINKAGE tenon_status tn_prepare_conv(tenon_call *call);
+// Sets `*is_done` unless the shapes or the layouts do not suit.
+TN_C_LINKAGE tenon_status tn_try_implicit_conv(tenon_call *call, bool *is_done);
+
+// Writes x [N, C, H, W] as `out` [N, rows, columns, depth], in which a pixel holds the channels of
+// `stacked` rows of x. Zeros fill its depth and the padding.
+typedef struct tn_row_stacking {
+  int64_t stacked, top, left;  // The last two are the padding.
+} tn_row_stacking;
+
+TN_C_LINKAGE tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x,
+                                             tn_row_stacking how, const tenon_tensor *out);
 
 #endif  // TENON_OPS_CONV_CONV_H_

@@ -29,26 +29,8 @@ static void write_rows(void *job, int64_t begin, int64_t end) {
     j->size == 4 ? write_row(4, j, row) : write_row(j->size, j, row);
 }
 
-static tenon_status im2col(const tenon_call *call, const tn_im2col *job) {
+tenon_status tn_im2col_cpu(const tenon_call *call, const tn_im2col *job) {
   tenon_call_parallel_for(call, job->rows, tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, job->windows),
                           write_rows, (void *)job);
-  return TENON_OK;
-}
-
-TN_INLINE void finish_planes(tenon_dtype dtype, const tn_conv_finish *f) {
-  for (int64_t plane = 0; plane * f->area < f->count; plane++) {
-    const double bias = f->bias ? tn_load_float(dtype, f->bias, plane % f->channels) : 0;
-    for (int64_t i = plane * f->area; i < (plane + 1) * f->area; i++) {
-      const double sum = tn_load_float(dtype, f->y, i) + bias +
-                         (f->residual ? tn_load_float(dtype, f->residual, i) : 0);
-      tn_store_float(dtype, f->y, i, f->relu && sum < 0 ? 0 : sum);
-    }
-  }
-}
-
-tenon_status tn_conv_cpu(tenon_call *call) {
-  tn_conv_finish finish;
-  TENON_TRY(tn_conv_multiply(call, im2col, &finish));
-  TN_SPECIALIZE_FLOAT(call->outputs[0]->dtype, finish_planes, &finish);
   return TENON_OK;
 }

@@ -1,6 +1,7 @@
-// im2col for what unfold does not cover, and the finishing pass, each with a thread an element. The
-// products between them bound the op's speed.
-#include "ops/common/kernel_support.cuh"
+// The two ways to lay out a convolution's input: im2col for what unfold does not cover, with a
+// thread an element, and stacked rows, with a thread for eight. The products after them bound the
+// speed.
+#include "ops/common/dependent_launch.cuh"
 #include "ops/conv/conv.h"
 
 namespace {
@@ -29,7 +30,42 @@ __global__ void __launch_bounds__(THREADS) write_columns(const tn_im2col j, cons
   }
 }
 
-tenon_status im2col(const tenon_call *call, const tn_im2col *job) {
+constexpr int PIECE = 8;
+
+struct stacking {
+  tenon_tensor x;
+  tn_row_stacking how;
+  tn_divisor channels, pieces, columns, rows;
+  int64_t count;
+  void *out;
+};
+
+template <typename Bits>
+__global__ void __launch_bounds__(THREADS) stack_rows(const __grid_constant__ stacking j) {
+  tn_await_primary_in_turn();
+  const int64_t *sizes = j.x.shape, *strides = j.x.strides;
+  for (int64_t index = tn_thread_index(); index < j.count; index += tn_thread_count()) {
+    int64_t image = index;
+    int level = PIECE * tn_peel(image, j.pieces), channel = tn_peel(level, j.channels);
+    const int64_t x = tn_peel(image, j.columns) - j.how.left;
+    const int64_t top = tn_peel(image, j.rows) * j.how.stacked - j.how.top;
+    const Bits *column = static_cast<const Bits *>(j.x.data) + image * strides[0] + x * strides[3];
+    tn_vector<Bits, PIECE> piece;
+#pragma unroll
+    for (Bits &element : piece.at) {
+      const int64_t y = top + level;
+      const bool is_on_image =
+          level < j.how.stacked && y >= 0 && y < sizes[2] && x >= 0 && x < sizes[3];
+      element = is_on_image ? column[channel * strides[1] + y * strides[2]] : 0;
+      if (++channel == sizes[1]) channel = 0, level++;
+    }
+    static_cast<tn_vector<Bits, PIECE> *>(j.out)[index] = piece;
+  }
+}
+
+}  // namespace
+
+tenon_status tn_im2col_cuda(const tenon_call *call, const tn_im2col *job) {
   divisors by = {tn_make_divisor(job->windows), {}, {}};
   for (int dim = 0; dim < TN_GRID_AXES; dim++) {
     by.taps[dim] = tn_make_divisor(job->grid.axes[dim].taps);
@@ -39,31 +75,17 @@ tenon_status im2col(const tenon_call *call, const tn_im2col *job) {
                       {tenon_grid_size(job->rows * job->windows, THREADS), THREADS}, *job, by);
 }
 
-template <typename T>
-__global__ void __launch_bounds__(THREADS)
-    finish_products(const tn_conv_finish f, tn_divisor area, tn_divisor channels) {
-  using S = tn_sum_t<T>;
-  const auto at = [](const void *data, int64_t i) {
-    return data ? static_cast<S>(static_cast<const T *>(data)[i]) : S{0};
-  };
-  for (int64_t i = tn_thread_index(); i < f.count; i += tn_thread_count()) {
-    int64_t plane = i / area;
-    const S sum = at(f.y, i) + at(f.bias, tn_peel(plane, channels)) + at(f.residual, i);
-    static_cast<T *>(f.y)[i] = static_cast<T>(f.relu && sum < 0 ? 0 : sum);
-  }
-}
-
-template <typename T>
-tenon_status finish_in(const tenon_call *call, const tn_conv_finish &finish) {
-  return tenon_launch(call, finish_products<T>, {tenon_grid_size(finish.count, THREADS), THREADS},
-                      finish, tn_make_divisor(finish.area), tn_make_divisor(finish.channels));
-}
-
-}  // namespace
-
-tenon_status tn_conv_cuda(tenon_call *call) {
-  tn_conv_finish finish;
-  TENON_TRY(tn_conv_multiply(call, im2col, &finish));
-  if (finish.count == 0) return TENON_OK;
-  return TN_DISPATCH_FLOAT(call->outputs[0]->dtype, finish_in, call, finish);
+tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x, tn_row_stacking how,
+                                const tenon_tensor *out) {
+  const stacking j = {*x,
+                      how,
+                      tn_make_divisor(x->shape[1]),
+                      tn_make_divisor(out->shape[3] / PIECE),
+                      tn_make_divisor(out->shape[2]),
+                      tn_make_divisor(out->shape[1]),
+                      tenon_tensor_count(out) / PIECE,
+                      out->data};
+  return tn_launch_dependent(
+      call, x->dtype == TENON_FLOAT32 ? stack_rows<uint32_t> : stack_rows<uint16_t>,
+      {tenon_grid_size(j.count, THREADS), THREADS}, j);
 }

@@ -5,6 +5,7 @@
 enum { IMAGES, GROUPS, WINDOWS, LEVELS };
 
 typedef struct piece {
+  const tenon_tensor *x, *weight, *y;  // Whole.
   int64_t first[LEVELS], count[LEVELS];
 } piece;
 
@@ -30,16 +31,15 @@ static bool suits_unfold(const tn_window_grid *grid) {
 }
 
 // `columns` gets the piece's planes times taps times windows, in some contiguous shape.
-static tenon_status make_columns(tenon_call *call, tn_im2col_method im2col, const piece *p,
-                                 tenon_tensor *columns) {
+static tenon_status make_columns(tenon_call *call, const piece *p, tenon_tensor *columns) {
   const tn_conv_plan *plan = call->plan;
   const tn_window_grid *grid = &plan->grid;
   const tn_window_axis *y = &grid->axes[1], *x = &grid->axes[2];
-  const int64_t channels = call->inputs[TN_CONV_WEIGHT]->shape[1];
+  const int64_t channels = p->weight->shape[1];
   const int64_t first = (p->first[IMAGES] * plan->groups + p->first[GROUPS]) * channels;
   const int64_t count = p->count[IMAGES] * p->count[GROUPS] * channels;
   TENON_SCOPED tenon_tensor planes = {0};
-  TENON_TRY(tenon_tensor_as_strided(call->inputs[TN_CONV_X], first * grid->pixels,
+  TENON_TRY(tenon_tensor_as_strided(p->x, first * grid->pixels,
                                     TENON_DIMS(count, grid->axes[0].pixels * y->pixels, x->pixels),
                                     (int64_t[]){grid->pixels, x->pixels, 1}, &planes));
   if (is_own_columns(grid))
@@ -55,63 +55,55 @@ static tenon_status make_columns(tenon_call *call, tn_im2col_method im2col, cons
   TENON_TRY(tenon_tensor_empty(call->request, planes.dtype,
                                TENON_DIMS(count, grid->taps, p->count[WINDOWS]), columns));
   if (count == 0) return TENON_OK;
-  return im2col(call,
-                &(tn_im2col){*grid, planes.data, columns->data, tenon_dtype_size(planes.dtype),
-                             count * grid->taps, p->first[WINDOWS], p->count[WINDOWS]});
+  const tn_im2col job = {*grid,
+                         planes.data,
+                         columns->data,
+                         tenon_dtype_size(planes.dtype),
+                         count * grid->taps,
+                         p->first[WINDOWS],
+                         p->count[WINDOWS]};
+  return TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_im2col_cuda(call, &job) : tn_im2col_cpu(call, &job);
 }
 
-static tenon_status multiply_piece(tenon_call *call, tn_im2col_method im2col, const piece *p) {
+static tenon_status multiply_piece(tenon_call *call, const piece *p) {
   const tn_conv_plan *plan = call->plan;
-  const tenon_tensor *weight = call->inputs[TN_CONV_WEIGHT];
+  const tenon_tensor *weight = p->weight;
   const int64_t filters = weight->shape[0] / plan->groups,
                 depth = weight->shape[1] * plan->grid.taps;
   const int64_t images = p->count[IMAGES], groups = p->count[GROUPS], windows = p->count[WINDOWS];
   const int64_t row = plan->grid.windows, group = filters * row, image = plan->groups * group;
   TENON_SCOPED tenon_tensor columns = {0}, matrices = {0}, product = {0};
-  TENON_TRY(make_columns(call, im2col, p, &columns));
+  TENON_TRY(make_columns(call, p, &columns));
   TENON_TRY(tenon_tensor_reshape(&columns, TENON_DIMS(images, groups, depth, windows), &columns));
   TENON_TRY(tenon_tensor_as_strided(weight, p->first[GROUPS] * filters * depth,
                                     TENON_DIMS(groups, filters, depth),
                                     (int64_t[]){filters * depth, depth, 1}, &matrices));
   TENON_TRY(tenon_tensor_as_strided(
-      call->outputs[0], p->first[IMAGES] * image + p->first[GROUPS] * group + p->first[WINDOWS],
+      p->y, p->first[IMAGES] * image + p->first[GROUPS] * group + p->first[WINDOWS],
       TENON_DIMS(images, groups, filters, windows), (int64_t[]){image, group, row, 1}, &product));
-  const tenon_matmul_options options = {sizeof options, 1, plan->precision};
-  return tenon_matmul(call->request, &matrices, &columns, NULL, &options, &product);
+  const tenon_matmul_options options = {
+      .struct_size = sizeof options, .alpha = 1, .precision = plan->precision};
+  return tenon_matmul(call->request, &matrices, &columns, NULL, NULL, &options, &product);
 }
 
-static tenon_status multiply(tenon_call *call, tn_im2col_method im2col) {
+tenon_status tn_convolve_in_pieces(tenon_call *call, const tenon_tensor *x,
+                                   const tenon_tensor *weight, const tenon_tensor *y) {
   const tn_conv_plan *plan = call->plan;
-  const tenon_tensor *x = call->inputs[TN_CONV_X];
   const int64_t whole[LEVELS] = {x->shape[0], plan->groups, plan->grid.windows};
-  const int64_t column_bytes = call->inputs[TN_CONV_WEIGHT]->shape[1] * plan->grid.taps *
-                               (int64_t)tenon_dtype_size(x->dtype);
+  const int64_t column_bytes =
+      weight->shape[1] * plan->grid.taps * (int64_t)tenon_dtype_size(x->dtype);
   int64_t room = is_own_columns(&plan->grid) ? INT64_MAX
                                              : tn_piece_bytes(call) / tn_max(column_bytes, 1),
           most[LEVELS];
   for (int level = WINDOWS; level >= IMAGES; room /= whole[level--])
     most[level] =
         tn_ceil_div(whole[level], tn_ceil_div(whole[level], tn_max(tn_min(room, whole[level]), 1)));
-  for (piece p = {0}; p.first[IMAGES] < whole[IMAGES];) {
+  for (piece p = {.x = x, .weight = weight, .y = y}; p.first[IMAGES] < whole[IMAGES];) {
     for (int level = 0; level < LEVELS; level++)
       p.count[level] = tn_min(most[level], whole[level] - p.first[level]);
-    TENON_TRY(multiply_piece(call, im2col, &p));
+    TENON_TRY(multiply_piece(call, &p));
     for (int level = WINDOWS; (p.first[level] += most[level]) >= whole[level] && level > IMAGES;)
       p.first[level--] = 0;
   }
   return TENON_OK;
-}
-
-tenon_status tn_conv_multiply(tenon_call *call, tn_im2col_method im2col, tn_conv_finish *finish) {
-  const tn_conv_plan *plan = call->plan;
-  const tenon_tensor *y = call->outputs[0];
-  *finish = (tn_conv_finish){.y = y->data,
-                             .bias = tn_data_or_null(call->inputs[TN_CONV_BIAS]),
-                             .residual = tn_data_or_null(call->inputs[TN_CONV_RESIDUAL]),
-                             .channels = y->shape[1],
-                             .area = plan->grid.windows,
-                             .relu = plan->relu};
-  if (tenon_tensor_count(y) == 0) return TENON_OK;
-  if (finish->bias || finish->residual || finish->relu) finish->count = tenon_tensor_count(y);
-  return multiply(call, im2col);
 }

@@ -1,3 +1,6 @@
 load("//ops:op.bzl", "tenon_op")
 
-tenon_op(name = "layer_norm")
+tenon_op(
+    name = "layer_norm",
+    deps = ["//ops/pointwise"],
+)

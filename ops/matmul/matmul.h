@@ -1,5 +1,6 @@
-// Float32 and the halves go to sgemm. Float64 and integers, which models rarely multiply, have a
-// plain dot product for each element.
+// Prepared weights go to the implicit GEMM where the GPU has it. Otherwise float32 goes to sgemm,
+// and halves to cuBLAS or on the CPU to sgemm as well. Float64 and integers, which models rarely
+// multiply, have a plain dot product for each element.
 #ifndef TENON_OPS_MATMUL_MATMUL_H_
 #define TENON_OPS_MATMUL_MATMUL_H_
 
@@ -8,10 +9,10 @@
 #include "ops/common/loop.h"
 
 // The operands of the loop over the output.
-enum { TN_DOT_OUT, TN_DOT_A, TN_DOT_B, TN_DOT_BIAS };
+enum { TN_DOT_OUT, TN_DOT_A, TN_DOT_B };
 
 typedef struct tn_dots {
-  char *data[TN_LOOP_OPERANDS];  // The bias may be NULL.
+  char *data[TN_LOOP_OPERANDS];
   int64_t count, k, a_step, b_step;
   double alpha;
   tenon_dtype dtype;
@@ -21,7 +22,6 @@ TN_C_LINKAGE tenon_status tn_dots_cuda(const tenon_call *call, const tn_loop *lo
                                        const tn_dots *job);
 
 TN_INLINE void tn_dot(const tn_dots *j, const int64_t offsets[TN_LOOP_OPERANDS]) {
-  const char *bias = j->data[TN_DOT_BIAS] ? j->data[TN_DOT_BIAS] + offsets[TN_DOT_BIAS] : NULL;
   double real = 0;
   uint64_t whole = 0;
   for (int64_t i = 0; i < j->k; i++) {
@@ -35,10 +35,9 @@ TN_INLINE void tn_dot(const tn_dots *j, const int64_t offsets[TN_LOOP_OPERANDS])
   }
   char *out = j->data[TN_DOT_OUT] + offsets[TN_DOT_OUT];
   if (j->dtype == TENON_FLOAT64) {
-    *(double *)out = j->alpha * real + (bias ? *(const double *)bias : 0);
+    *(double *)out = j->alpha * real;
   } else {
-    tn_store_integer(j->dtype, out,
-                     (int64_t)(whole + (bias ? (uint64_t)tn_load_integer(j->dtype, bias) : 0)));
+    tn_store_integer(j->dtype, out, (int64_t)whole);
   }
 }
 

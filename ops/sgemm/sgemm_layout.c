@@ -67,8 +67,9 @@ static void stack_rows(tenon_gemm *g) {
 }
 
 static tenon_status multiply(tenon_call *call, const tenon_tensor *const operands[OPERANDS],
-                             float beta, tn_gemm_method method) {
-  const tenon_sgemm_options *options = call->options;
+                             const tenon_sgemm_options *options, float beta,
+                             tn_gemm_method method) {
+  const int64_t size = (int64_t)tenon_dtype_size(operands[0]->dtype);
   tenon_gemm gemm = {.struct_size = sizeof gemm,
                      .m = tn_matrix_size(operands[TN_SGEMM_C], false, 0),
                      .n = tn_matrix_size(operands[TN_SGEMM_C], false, 1),
@@ -99,18 +100,17 @@ static tenon_status multiply(tenon_call *call, const tenon_tensor *const operand
       for (int d = 1; d < dim_count; rest /= dims[d++].size) {
         offset += rest % dims[d].size * dims[d].strides[i];
       }
-      if (operands[i]->data) matrices[i]->data = (float *)operands[i]->data + offset;
+      if (operands[i]->data) matrices[i]->data = (char *)operands[i]->data + offset * size;
     }
     TENON_TRY(method(call, &gemm));
   }
   return TENON_OK;
 }
 
-static tenon_status run(tenon_call *call, tn_gemm_method method, tenon_tensor copies[OPERANDS]) {
-  const tenon_sgemm_options *options = call->options;
-  tenon_tensor out = *call->outputs[0];
-  const tenon_tensor *operands[OPERANDS] = {call->inputs[TN_SGEMM_A], call->inputs[TN_SGEMM_B],
-                                            &out};
+static tenon_status run(tenon_call *call, const tn_sgemm_arguments *given, tn_gemm_method method,
+                        tenon_tensor copies[OPERANDS]) {
+  tenon_tensor out = *given->out;
+  const tenon_tensor *operands[OPERANDS] = {given->a, given->b, &out};
   for (int i = 0; i < OPERANDS; i++) {
     if (suits_blas(operands[i])) continue;
     TENON_TRY(i == TN_SGEMM_C
@@ -119,16 +119,23 @@ static tenon_status run(tenon_call *call, tn_gemm_method method, tenon_tensor co
     operands[i] = &copies[i];
   }
   tenon_tensor result = *operands[TN_SGEMM_C];
-  const float beta = call->inputs[TN_SGEMM_C] ? (float)options->beta : 0;
-  if (beta != 0) TENON_TRY(tenon_copy(call->request, call->inputs[TN_SGEMM_C], &result));
-  TENON_TRY(multiply(call, operands, beta, method));
+  const float beta = given->c ? (float)given->options->beta : 0;
+  if (beta != 0) TENON_TRY(tenon_copy(call->request, given->c, &result));
+  TENON_TRY(multiply(call, operands, given->options, beta, method));
   return copies[TN_SGEMM_C].storage ? tenon_copy(call->request, &result, &out) : TENON_OK;
 }
 
-tenon_status tn_sgemm_with(tenon_call *call, tn_gemm_method method) {
-  if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
+tenon_status tn_multiply_with(tenon_call *call, const tn_sgemm_arguments *given,
+                              tn_gemm_method method) {
+  if (tenon_tensor_count(given->out) == 0) return TENON_OK;
   tenon_tensor copies[OPERANDS] = {0};
-  const tenon_status status = run(call, method, copies);
+  const tenon_status status = run(call, given, method, copies);
   for (int i = 0; i < OPERANDS; i++) tenon_tensor_release(&copies[i]);
   return status;
+}
+
+tenon_status tn_sgemm_with(tenon_call *call, tn_gemm_method method) {
+  const tn_sgemm_arguments given = {call->inputs[TN_SGEMM_A], call->inputs[TN_SGEMM_B],
+                                    call->inputs[TN_SGEMM_C], call->outputs[0], call->options};
+  return tn_multiply_with(call, &given, method);
 }

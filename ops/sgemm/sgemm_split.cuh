@@ -74,7 +74,6 @@ struct tn_split_job {
   }
 };
 
-bool tn_has_warpgroup_mma(const tenon_call *call);
 tenon_status tn_multiply_split(tenon_call *call, const tn_split_job &job);
 tenon_status tn_repair_unsure(tenon_call *call, const tn_split_job &job);
 

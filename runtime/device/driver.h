@@ -113,7 +113,7 @@ typedef struct tn_blas_driver {
   tenon_status (*destroy)(void *context);
   // Once a handle has been `lent` to an op, each bind also undoes whatever that may have set.
   tenon_status (*bind)(void *context, void *stream, bool lent, void **handle);
-  tenon_status (*gemm)(void *handle, const tenon_gemm *gemm);
+  tenon_status (*gemm)(void *handle, tenon_dtype dtype, const tenon_gemm *gemm);
 } tn_blas_driver;
 
 typedef struct tn_driver {

@@ -89,6 +89,7 @@ static tenon_gemm transposed(const tenon_gemm *gemm) {
 
 typedef struct product {
   const tenon_call *call;
+  tenon_dtype dtype;
   const tenon_gemm *gemm;
 } product;
 
@@ -97,10 +98,10 @@ static tenon_status multiply_on(void *context, void *stream) {
   const tn_blas_driver *blas = driver_of(p->call)->blas;
   void *handle;
   TENON_TRY(blas->bind(p->call->request->blas, stream, false, &handle));
-  return blas->gemm(handle, p->gemm);
+  return blas->gemm(handle, p->dtype, p->gemm);
 }
 
-tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
+static tenon_status multiply(tenon_call *call, tenon_dtype dtype, const tenon_gemm *given) {
   tenon_gemm gemm = {0};
   TENON_TRY(tn_read_struct("tenon_gemm", given, &gemm, sizeof gemm));
   TENON_REQUIRE(gemm.batch >= 0 && gemm.m >= 0 && gemm.n >= 0 && gemm.k >= 0,
@@ -111,13 +112,23 @@ tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *given) {
   TENON_TRY(check_operand("c", &gemm.c, gemm.m, gemm.n));
   if (gemm.c.column_major) gemm = transposed(&gemm);
   const tn_blas_driver *blas = driver_of(call)->blas;
-  if (!blas->create) return blas->gemm(NULL, &gemm);
+  if (!blas->create) return blas->gemm(NULL, dtype, &gemm);
   TENON_TRY(need_blas(call));
   const tenon_request *request = call->request;
-  product p = {call, &gemm};
+  product p = {call, dtype, &gemm};
   return request->times_work ? request->runtime->wiring.profiler->observe(request->recorder, NULL,
                                                                           true, multiply_on, &p)
                              : multiply_on(&p, call->stream);
+}
+
+tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *gemm) {
+  return multiply(call, TENON_FLOAT32, gemm);
+}
+
+tenon_status tenon_call_half_gemm(tenon_call *call, tenon_dtype dtype, const tenon_gemm *gemm) {
+  TENON_REQUIRE(call->request->timeline && (dtype == TENON_FLOAT16 || dtype == TENON_BFLOAT16),
+                "tenon_call_half_gemm takes float16 or bfloat16, on a GPU");
+  return multiply(call, dtype, gemm);
 }
 
 bool tenon_call_times_launches(const tenon_call *call) { return call->request->times_work; }
@@ -137,8 +148,11 @@ tenon_status tenon_call_end_launch(const tenon_call *call, tenon_status status) 
 tenon_fault_reporter tenon_call_fault_reporter(const tenon_call *call, const char *format) {
   tenon_request *request = call->request;
   request->may_fault = true;
+  const char *where = request->label ? tn_intern(&request->runtime->labels, "node '%s': %s",
+                                                 request->label, call->op->name)
+                                     : NULL;
   return (tenon_fault_reporter){.fault = request->fault,
                                 .ticket = request->fault_ticket,
-                                .op_name = call->op->name,
+                                .op_name = where ? where : call->op->name,
                                 .format = format};
 }

@@ -1,6 +1,5 @@
 #include "runtime/graph/capture.h"
 
-#include "runtime/request/request_pool.h"
 #include "runtime/schema/attributes.h"
 
 // An op call, or with no op a transfer. Unset tensors were absent.
@@ -100,20 +99,6 @@ tenon_status tn_capture_repeat(const tn_capture *capture, tenon_request *request
   return TENON_OK;
 }
 
-static tenon_status open_context(tn_capture *capture, tenon_request *request) {
-  TENON_TRY(tn_take_capture_context(request->runtime, request->device, &capture->context));
-  tenon_request *context = capture->context;
-  tn_runtime_retain(context->runtime);
-  tn_request_begin_arenas(context, request->budget, request->caching);
-  if (context->timeline) {
-    TENON_TRY(
-        tenon_tensor_empty(request, TENON_UINT8, TENON_DIMS(sizeof(tenon_fault)), &capture->fault));
-    context->fault = capture->fault.data;
-    context->fault_ticket = 1;
-  }
-  return TENON_OK;
-}
-
 typedef struct invocation {
   tenon_graph_function function;
   void *context;
@@ -132,6 +117,7 @@ static void invoke(tn_capture *capture, const invocation *user) {
   note_outcome(capture, user->function(user->context, context, user->inputs, user->outputs));
   context->state = TN_REQUEST_ENDED;
   context->capture = NULL;
+  capture->may_fault = context->may_fault;
 }
 
 static void invoke_in_stream_capture(tn_capture *capture, const invocation *user) {
@@ -164,7 +150,6 @@ tenon_status tn_capture_record(tn_capture *capture, tenon_request *request,
                                tenon_graph_function function, void *context,
                                const tenon_tensor *inputs, tenon_tensor *outputs) {
   const invocation user = {function, context, inputs, outputs};
-  TENON_TRY(open_context(capture, request));
   request->state = TN_REQUEST_CAPTURING;
   (request->timeline ? invoke_in_stream_capture : invoke)(capture, &user);
   request->state = TN_REQUEST_OPEN;
@@ -173,10 +158,8 @@ tenon_status tn_capture_record(tn_capture *capture, tenon_request *request,
 }
 
 void tn_capture_destroy(tn_capture *capture) {
-  tenon_request *context = capture->context;
-  if (!context) return;
-  tenon_runtime *runtime = context->runtime;
-  if (capture->graph) TN_DRIVER_RELEASE(context->device->target, graphs->destroy(capture->graph));
+  if (capture->graph)
+    TN_DRIVER_RELEASE(capture->context->device->target, graphs->destroy(capture->graph));
   TN_FOR_EACH(recorded_call, call, &capture->calls) {
     for (int i = 0; i < call->input_count + call->output_count; i++)
       tenon_tensor_release(&call->tensors[i]);
@@ -185,11 +168,7 @@ void tn_capture_destroy(tn_capture *capture) {
     tn_free(call->tensors);
   }
   TN_FOR_EACH(const tn_kept_storage, kept, &capture->kept) tn_storage_release(kept->storage);
-  tenon_tensor_release(&capture->fault);
   tn_free(capture->calls.items);
   tn_free(capture->kept.items);
   tn_free(capture->outline.items);
-  tn_request_end_arenas(context);
-  tn_return_request(context);
-  tn_runtime_release(runtime);
 }

@@ -1,16 +1,12 @@
 // Recording a function's calls, and owning all that they touch.
-//
-// The calls are made on a capture context: a request that a graph keeps for its whole life. It has
-// a stream only while it is captured, which no other thread has a reason to touch. Its arena is
-// held, so what the calls free is reused among them and by nobody else.
 #ifndef TENON_RUNTIME_GRAPH_CAPTURE_H_
 #define TENON_RUNTIME_GRAPH_CAPTURE_H_
 
 #include "runtime/base/array.h"
 #include "runtime/dispatch/call.h"
 #include "runtime/graph/executable.h"
+#include "runtime/graph/pool.h"
 #include "runtime/request/step.h"
-#include "tenon/graph.h"
 
 // One of the function's own steps on a GPU, and the nodes that it added.
 typedef struct tn_outline_step {
@@ -25,8 +21,8 @@ typedef struct tn_kept_storage {
 } tn_kept_storage;
 
 struct tn_capture {
-  tenon_request *context;
-  tenon_status status;  // Of the bookkeeping, which cannot fail the step that it follows.
+  tenon_request *context;  // The pool's.
+  tenon_status status;     // Of the bookkeeping, which cannot fail the step that it follows.
   tn_saved_message message;
 
   tn_array calls;  // On the CPU.
@@ -34,12 +30,13 @@ struct tn_capture {
   // On a GPU.
   void *graph;
   size_t work_nodes;
-  tn_array outline;    // Empty unless every node is work.
-  tn_array kept;       // References to storage from outside the context.
-  tenon_tensor fault;  // A tenon_fault on the device.
+  tn_array outline;  // Empty unless every node is work.
+  tn_array kept;     // References to storage from outside the context.
+  bool may_fault;
 };
 
-// `capture` starts zeroed, and needs tn_capture_destroy whether or not this fails.
+// `capture` starts zeroed but for its context, and needs tn_capture_destroy whether or not this
+// fails.
 tenon_status tn_capture_record(tn_capture *capture, tenon_request *request,
                                tenon_graph_function function, void *context,
                                const tenon_tensor *inputs, tenon_tensor *outputs);

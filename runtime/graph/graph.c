@@ -7,13 +7,13 @@ enum { MOST_TENSORS = 1024 };
 
 struct tenon_graph {
   tn_device *device;
+  tenon_graph_pool *pool;
   tn_capture capture;
   int input_count, output_count;
   tenon_tensor *inputs, *outputs;
 
-  pthread_mutex_t turn;  // Guards the rest, and the order in which replays are queued.
+  // The pool's turn guards the rest.
   tn_executable executable;
-  void *last_replay;      // An event.
   tenon_tensor *results;  // The outputs of the replay under way, until all of them are made.
   tenon_tensor tensors[];
 };
@@ -109,7 +109,7 @@ static tenon_status launch(tenon_request *request, tenon_graph *graph) {
 
 // The captured kernels report bad values to the graph, so the request's record visits it.
 static tenon_status launch_with_faults(tenon_request *request, tenon_graph *graph) {
-  void *graphs = graph->capture.fault.data, *requests = &request->readback->replayed_fault;
+  void *graphs = graph->pool->fault.data, *requests = &request->readback->replayed_fault;
   const size_t size = sizeof(tenon_fault);
   TENON_TRY(request->has_replayed_fault ? tn_request_queue_copy(request, graphs, requests, size)
                                         : tn_request_queue_fill(request, graphs, 0, size));
@@ -121,20 +121,21 @@ static tenon_status launch_with_faults(tenon_request *request, tenon_graph *grap
 
 static tenon_status run(tenon_request *request, tenon_graph *graph, const arguments *given) {
   TENON_TRY(copy_in(request, graph, given));
-  TENON_TRY(!request->timeline                  ? tn_capture_repeat(&graph->capture, request)
-            : graph->capture.context->may_fault ? launch_with_faults(request, graph)
-                                                : launch(request, graph));
+  TENON_TRY(!request->timeline         ? tn_capture_repeat(&graph->capture, request)
+            : graph->capture.may_fault ? launch_with_faults(request, graph)
+                                       : launch(request, graph));
   return copy_out(request, graph, given);
 }
 
 static tenon_status run_after_last_replay(tenon_request *request, tenon_graph *graph,
                                           const arguments *given) {
   const tn_target target = graph->device->target;
-  TENON_TRY(TN_DRIVER_CALL(target, streams->follow(request->stream, graph->last_replay)));
+  TENON_TRY(TN_DRIVER_CALL(target, streams->follow(request->stream, graph->pool->last_replay)));
   const tenon_status status = run(request, graph, given);
   tn_saved_message message;
   tn_save_message(&message);
-  if (TN_DRIVER_CALL(target, events->record(graph->last_replay, request->stream)) != TENON_OK) {
+  if (TN_DRIVER_CALL(target, events->record(graph->pool->last_replay, request->stream)) !=
+      TENON_OK) {
     TN_DRIVER_RELEASE(target,
                       streams->wait(request->stream));  // The next replay has nothing to follow.
   }
@@ -145,10 +146,10 @@ static tenon_status run_after_last_replay(tenon_request *request, tenon_graph *g
 static tenon_status take_turn(tenon_request *request, tenon_graph *graph, const arguments *given) {
   // Inside the gate first, or a thread held up at it could keep the turn from one inside.
   if (request->timeline) tn_gate_enter();
-  pthread_mutex_lock(&graph->turn);
+  pthread_mutex_lock(&graph->pool->turn);
   const tenon_status status =
       (request->timeline ? run_after_last_replay : run)(request, graph, given);
-  pthread_mutex_unlock(&graph->turn);
+  pthread_mutex_unlock(&graph->pool->turn);
   if (request->timeline) tn_gate_leave();
   return status;
 }
@@ -172,68 +173,105 @@ tenon_status tenon_graph_replay(tenon_request *request, tenon_graph *graph,
   return tn_in_context(__func__, replay(request, graph, &given));
 }
 
-static tenon_status build(tenon_request *request, tenon_graph *graph, tenon_graph_function function,
-                          void *context, const arguments *given) {
+// What a graph is made from.
+typedef struct recipe {
+  tenon_graph_pool *shared;  // Or NULL.
+  tenon_graph_function function;
+  void *context;
+} recipe;
+
+static tenon_status record(tenon_request *request, tenon_graph *graph, const recipe *how,
+                           const arguments *given) {
+  const bool shares_memory = how->shared && tn_can_share_memory(request);
   for (int i = 0; i < graph->input_count; i++) {
     const tenon_tensor *like = &given->inputs[i];
-    TENON_TRY(tenon_tensor_empty(request, like->dtype, like->rank, like->shape, &graph->inputs[i]));
+    tenon_tensor *input = &graph->inputs[i];
+    *input = (tenon_tensor){.dtype = like->dtype, .rank = like->rank};
+    memcpy(input->shape, like->shape, sizeof input->shape);
+    TENON_TRY(shares_memory
+                  ? tn_allocate_in_pool(graph->pool, input)
+                  : tenon_tensor_empty(request, like->dtype, like->rank, like->shape, input));
   }
   // The CPU runs the calls as it records them.
-  TENON_TRY(request->timeline ? TN_DRIVER_MAKE(graph->device->target,
-                                               events->create(false, &tn_made), &graph->last_replay)
-                              : copy_in(request, graph, given));
+  if (!request->timeline) TENON_TRY(copy_in(request, graph, given));
   const tn_step capturing = {.name = "capture", .queues_nothing = true};
   TENON_TRY(TN_AS_STEP(request, capturing,
-                       tn_capture_record(&graph->capture, request, function, context, graph->inputs,
-                                         graph->outputs)));
+                       tn_capture_record(&graph->capture, request, how->function, how->context,
+                                         graph->inputs, graph->outputs)));
   for (int i = 0; i < graph->output_count; i++) {
     TENON_REQUIRE(graph->outputs[i].storage, "the function did not set output %d", i);
   }
+  for (int i = 0; shares_memory && i < graph->input_count + graph->output_count; i++)
+    TENON_TRY(tn_lend_to_pool(graph->pool, &graph->tensors[i]));
+  return TENON_OK;
+}
+
+static tenon_status build(tenon_request *request, tenon_graph *graph, const recipe *how,
+                          const arguments *given) {
+  if (how->shared) {
+    atomic_fetch_add(&(graph->pool = how->shared)->references, 1);
+  } else {
+    TENON_TRY(tn_create_graph_pool(request, request->budget, &graph->pool));
+  }
+  graph->capture.context = graph->pool->context;
+  TENON_TRY(record(request, graph, how, given));
   if (request->timeline) return replay(request, graph, given);
   TENON_TRY(check_fit(graph, given));
   return copy_out(request, graph, given);
+}
+
+static tenon_status capture(tenon_request *request, const recipe *how, const arguments *given,
+                            tenon_graph **out) {
+  TENON_REQUIRE(how->function && out, "%s is NULL", out ? "function" : "out");
+  TENON_TRY(check_arguments(request, given));
+  const int tensors = given->input_count + 2 * given->output_count;
+  tenon_graph *graph = tn_calloc(1, sizeof *graph + tensors * sizeof(tenon_tensor));
+  if (!graph) return TENON_OUT_OF_MEMORY;
+  graph->device = request->device;
+  graph->executable.target = request->device->target;
+  graph->input_count = given->input_count;
+  graph->output_count = given->output_count;
+  graph->inputs = graph->tensors;
+  graph->outputs = graph->inputs + given->input_count;
+  graph->results = graph->outputs + given->output_count;
+
+  const tenon_status status = build(request, graph, how, given);
+  if (status == TENON_OK) {
+    *out = graph;
+  } else {
+    tenon_graph_destroy(graph);
+  }
+  return status;
 }
 
 tenon_status tenon_graph_capture(tenon_request *request, tenon_graph_function function,
                                  void *context, const tenon_tensor *inputs, int input_count,
                                  tenon_tensor *outputs, int output_count, tenon_graph **out) {
   TENON_TRY(tn_check_queueing(__func__, request));
-  TN_REQUIRE_NON_NULL(function);
-  TN_REQUIRE_NON_NULL(out);
   const arguments given = {inputs, outputs, input_count, output_count};
-  TENON_TRY(tn_in_context(__func__, check_arguments(request, &given)));
-  tenon_graph *graph =
-      tn_calloc(1, sizeof *graph + (input_count + 2 * output_count) * sizeof(tenon_tensor));
-  if (!graph) return tn_in_context(__func__, TENON_OUT_OF_MEMORY);
-  graph->device = request->device;
-  graph->executable.target = request->device->target;
-  graph->input_count = input_count;
-  graph->output_count = output_count;
-  graph->inputs = graph->tensors;
-  graph->outputs = graph->inputs + input_count;
-  graph->results = graph->outputs + output_count;
-  pthread_mutex_init(&graph->turn, NULL);
+  return tn_in_context(__func__, capture(request, &(recipe){NULL, function, context}, &given, out));
+}
 
-  const tenon_status status = build(request, graph, function, context, &given);
-  if (status == TENON_OK) {
-    *out = graph;
-  } else {
-    tenon_graph_destroy(graph);
-  }
-  return tn_in_context(__func__, status);
+tenon_status tenon_graph_pool_capture(tenon_request *request, tenon_graph_pool *pool,
+                                      tenon_graph_function function, void *context,
+                                      const tenon_tensor *inputs, int input_count,
+                                      tenon_tensor *outputs, int output_count, tenon_graph **out) {
+  TENON_TRY(tn_check_queueing(__func__, request));
+  TENON_REQUIRE(pool && pool->context->device == request->device,
+                "%s: the pool is NULL, or of another device or runtime than the request", __func__);
+  const arguments given = {inputs, outputs, input_count, output_count};
+  return tn_in_context(__func__, capture(request, &(recipe){pool, function, context}, &given, out));
 }
 
 void tenon_graph_destroy(tenon_graph *graph) {
   if (!graph || tn_is_forked_child) return;
-  if (graph->last_replay) {
-    const tn_target target = graph->device->target;
-    TN_DRIVER_RELEASE(target, events->wait(graph->last_replay));
-    TN_DRIVER_RELEASE(target, events->destroy(graph->last_replay));
+  if (graph->pool && graph->pool->last_replay) {
+    TN_DRIVER_RELEASE(graph->device->target, events->wait(graph->pool->last_replay));
     tn_executable_destroy(&graph->executable);
   }
   for (int i = 0; i < graph->input_count + graph->output_count; i++)
     tenon_tensor_release(&graph->tensors[i]);
   tn_capture_destroy(&graph->capture);
-  pthread_mutex_destroy(&graph->turn);
+  tenon_graph_pool_destroy(graph->pool);
   tn_free(graph);
 }

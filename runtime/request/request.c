@@ -52,6 +52,7 @@ static tenon_status begin(tenon_runtime *runtime, const tenon_request_options *o
   tn_request_begin_arenas(request, options->memory_budget, !options->no_memory_caching);
   request->state = TN_REQUEST_OPEN;
   request->fault_ticket++;
+  request->label = NULL;
   request->fill_count = 0;
   request->has_replayed_fault = false;
   tn_runtime_retain(runtime);
@@ -149,6 +150,13 @@ tenon_status tenon_request_follow(tenon_request *request, tenon_request *earlier
   TENON_TRY(tn_request_submit(earlier));
   return tn_timeline_precede(earlier->timeline, tn_stamp(), request->device->target,
                              request->timeline->stream);
+}
+
+const char *tenon_request_set_node(tenon_request *request, const char *name) {
+  if (!request) return NULL;
+  const char *previous = request->label;
+  request->label = name;
+  return previous;
 }
 
 tenon_device tenon_request_device(const tenon_request *request) {

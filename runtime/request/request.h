@@ -51,6 +51,7 @@ struct tenon_request {
   unsigned long long fault_ticket;  // Tells this use's fault from an earlier one's.
   bool has_replayed_fault;          // readback->replayed_fault belongs to this use.
   bool may_fault;                   // A kernel has been told where to report.
+  const char *label;                // See tenon_request_set_node.
   int64_t fill_count;
 
   tn_recorder *recorder;

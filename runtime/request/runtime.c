@@ -41,6 +41,8 @@ static tenon_status open_device(tenon_runtime *runtime, tn_target target, tenon_
   const tenon_status described = target.driver->describe(target.index, &device->info);
   tn_gate_leave();
   TENON_TRY(described);
+  if (options->portable_kernels && device->info.compute_capability > OLDEST_COMPUTE_CAPABILITY)
+    device->info.compute_capability = OLDEST_COMPUTE_CAPABILITY;
 
   tn_heap_config config = {.target = target,
                            .device = id,
@@ -80,6 +82,7 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
   apply_switch(&options, "TENON_NO_MEMORY_CACHING", &options.no_memory_caching);
   apply_switch(&options, "TENON_POISON_MEMORY", &options.poison_memory);
   apply_switch(&options, "TENON_NVTX", &options.nvtx_ranges);
+  apply_switch(&options, "TENON_PORTABLE_KERNELS", &options.portable_kernels);
 
   int gpu_count;
   TENON_TRY(count_gpus(wiring, &options, &gpu_count));
@@ -120,6 +123,7 @@ void tn_runtime_release(tenon_runtime *runtime) {
     if (device->pinned_heap) runtime->wiring.allocator->close_heap(device->pinned_heap);
   }
   for (int i = 0; i < runtime->device_count; i++) tn_destroy_request_pool(&runtime->devices[i]);
+  tn_free_interned(&runtime->labels);
   tn_thread_pool_destroy(runtime->thread_pool);
   pthread_mutex_destroy(&runtime->registry.add_lock);
   tn_free(runtime);

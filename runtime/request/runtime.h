@@ -3,6 +3,7 @@
 #define TENON_RUNTIME_REQUEST_RUNTIME_H_
 
 #include "runtime/base/fork.h"
+#include "runtime/base/interned.h"
 #include "runtime/base/thread_pool.h"
 #include "runtime/device/allocator.h"
 #include "runtime/request/profiler.h"
@@ -38,6 +39,7 @@ struct tenon_runtime {
   tn_registry registry;
   tn_thread_pool *thread_pool;
   tn_profiling *profiling;
+  tn_interned labels;  // For faults, which can be reported after their model is gone.
   tn_saved_message why_no_gpu;
   int gpu_count;
   int device_count;     // Those that are open: the GPUs and one more, once creation has succeeded.

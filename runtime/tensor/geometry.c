@@ -7,6 +7,8 @@
 // The dimension that is `place`th from the fastest.
 static int dimension_at(int place, int rank, tenon_layout layout) {
   if (layout == TENON_LAYOUT_CONTIGUOUS || rank < 3) return rank - 1 - place;
+  if (layout == TENON_LAYOUT_HEADS_INSIDE)
+    return rank - 1 - (place == 1 || place == 2 ? 3 - place : place);
   return place == 0 ? 1 : place == rank - 1 ? 0 : rank - place;
 }
 

@@ -171,8 +171,8 @@ TEST_P(Models, TraceEachNodeUnderItsName) {
   for (const tenon_trace_event &event : EventsOf(trace)) {
     if (event.kind == TENON_EVENT_SPAN) spans.emplace_back(event.name);
   }
-  EXPECT_EQ(spans, (std::vector<std::string>{"/product .. /shifted", "/positive", "/either",
-                                             "/same", "/y", "/flat"}));
+  EXPECT_EQ(spans,
+            (std::vector<std::string>{"/product .. /positive", "/either", "/same", "/y", "/flat"}));
 }
 
 TEST_P(Models, ServeManyThreadsAndShapesWithOneCopyOfTheWeights) {

@@ -1,5 +1,4 @@
-#include "tests/support/coordinates.h"
-#include "tests/support/harness.h"
+#include "tests/support/grid.h"
 
 namespace {
 
@@ -21,39 +20,6 @@ struct Window {
       const int64_t column = index % out[3] * stride + tap % side * dilation - padding;
       if (row < 0 || row >= x.shape[2] || column < 0 || column >= x.shape[3]) continue;
       visit(tap, x[(plane * x.shape[2] + row) * x.shape[3] + column]);
-    }
-  }
-};
-
-// Windows in any number of dimensions. `padding` is before each, and then after.
-struct Grid {
-  Shape kernel, stride, dilation, padding;
-
-  std::vector<Attribute> With(std::vector<Attribute> more) const {
-    more.insert(more.end(), {{"stride", stride}, {"dilation", dilation}, {"padding", padding}});
-    return more;
-  }
-
-  Shape Result(Shape shape) const {
-    for (size_t i = 0, n = kernel.size(); i < n; i++)
-      shape[2 + i] =
-          (shape[2 + i] + padding[i] + padding[n + i] - dilation[i] * (kernel[i] - 1) - 1) /
-              stride[i] +
-          1;
-    return shape;
-  }
-
-  int64_t Taps() const { return Array(F32, kernel).size(); }
-
-  // Calls visit(tap, index) for each element of the image under the window at these coordinates.
-  template <typename Visit>
-  void Cover(const Shape &image, const Shape &window, Visit visit) const {
-    for (int64_t tap = 0, taps = Taps(); tap < taps; tap++) {
-      Shape at = window;
-      const Shape within = CoordinatesOf(tap, kernel);
-      for (size_t i = 0; i < kernel.size(); i++)
-        at[2 + i] = window[2 + i] * stride[i] + within[i] * dilation[i] - padding[i];
-      if (const int64_t index = IndexOf(at, image); index >= 0) visit(tap, index);
     }
   }
 };
@@ -122,6 +88,20 @@ TEST_P(ConvAndPool, Pools) {
   CheckPools(Array(F32, {0, 3, 4, 4}), {2, 2, 0});
 }
 
+TEST_P(ConvAndPool, MaxPoolsManyChannelsInEveryLayout) {
+  const Grid grid = {{3, 2}, {2, 1}, {1, 2}, {1, 0, 1, 1}};
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    Array x = Normal(dtype, {2, 16, 7, 6}, -3), y(dtype, grid.Result(x.shape), -INFINITY);
+    x[10] = NAN;
+    for (int64_t i = 0; i < y.size(); i++) {
+      grid.Cover(x.shape, CoordinatesOf(i, y.shape), [&](int64_t, int64_t index) {
+        y[i] = std::isnan(x[index]) ? NAN : std::max(y[i], x[index]);
+      });
+    }
+    Conforms({"max_pool", {x}, grid.With({{"kernel", grid.kernel}})}, {y});
+  }
+}
+
 TEST_P(ConvAndPool, ConvolvesInOneToThreeDimensionsWithGroups) {
   for (const auto &[image, grid] : kGrids) {
     for (const auto &[groups, dtype] :
@@ -133,15 +113,8 @@ TEST_P(ConvAndPool, ConvolvesInOneToThreeDimensionsWithGroups) {
                   bias = Integers(dtype, {8}, -3, 3);
       Array y(dtype, shape);
       for (int64_t i = 0; i < y.size(); i++) {
-        Shape at = CoordinatesOf(i, shape);
-        const int64_t k = at[1], first = k * filters[1];
-        y[i] = bias[k];
-        for (int64_t c = 0; c < filters[1]; c++) {
-          at[1] = k / (8 / groups) * filters[1] + c;
-          grid.Cover(image, at, [&, taps = grid.Taps()](int64_t tap, int64_t index) {
-            y[i] += x[index] * weight[(first + c) * taps + tap];
-          });
-        }
+        const Shape at = CoordinatesOf(i, shape);
+        y[i] = bias[at[1]] + Convolve(x, weight, grid, at);
       }
       Conforms({"conv", {x, weight, bias}, grid.With({{"groups", groups}})}, {y});
     }

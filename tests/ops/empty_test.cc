@@ -39,6 +39,7 @@ std::vector<Family> Families() {
       {"col2im", {"abc"}, {{"kernel", 1}, {"output_size", kHuge}}},
       {"matmul", {"abc", "cd", "d"}},
       {"layer_norm", {"abc", "c", "d"}, {{"return_statistics", true}}},
+      {"pointwise", {"abc", "bc"}, {{"program", "a b add"}}},
       {"attention", {"abc", "adc", "ade", "f"}},
       {"where", {"?ab", "cb", "d"}},
       {"concat", {"ab", "cb"}},

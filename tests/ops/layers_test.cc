@@ -14,6 +14,14 @@ std::vector<double> Softmax(std::vector<double> row) {
   return row;
 }
 
+std::vector<double> Normalized(std::vector<double> row) {
+  double mean = 0, variance = 0;
+  for (const double value : row) mean += value / row.size();
+  for (const double value : row) variance += (value - mean) * (value - mean) / row.size();
+  for (double &value : row) value = (value - mean) / std::sqrt(variance + 1e-5);
+  return row;
+}
+
 class Layers : public DeviceTest {
  protected:
   // q is [2, heads, queries, 4], and k and v serve every head. The mask is [2, 1, 1, keys].
@@ -37,6 +45,35 @@ class Layers : public DeviceTest {
     }
     EXPECT_TRUE(Close(out, expected, 16));
     if (every == 1) Conforms(call, {expected}, 16);
+  }
+
+  // Four heads of q share two of k and v. An empty shape stands for no mask.
+  void CheckGroupedAttention(tenon_dtype dtype, int64_t queries, int64_t keys, int64_t depth,
+                             bool is_causal, const Shape &masks) {
+    const Array q = Normal(dtype, {2, 4, queries, depth}), k = Normal(dtype, {2, 2, keys, depth}),
+                v = Normal(dtype, k.shape);
+    const Array mask = Normal(F32, masks, 0, masks.empty() ? 1e-30 : 2);
+    Array out = q;
+    for (int64_t row = 0; row < 8 * queries; row++) {
+      const int64_t first = row / queries / 2 * keys * depth;
+      std::vector<double> scores(is_causal ? std::min(row % queries + 1, keys) : keys);
+      for (size_t key = 0; key < scores.size(); key++) {
+        for (int64_t i = 0; i < depth; i++)
+          scores[key] += q[row * depth + i] * k[first + key * depth + i];
+        scores[key] = scores[key] / std::sqrt(depth) +
+                      mask[Project(row * keys + key, {2, 4, queries, keys}, masks)];
+      }
+      scores = Softmax(scores);
+      std::fill_n(&out[row * depth], depth, 0);
+      for (size_t i = 0; i < scores.size() * depth; i++)
+        out[row * depth + i % depth] += scores[i / depth] * v[first + i];
+    }
+    Call call = {"attention", {q, k, v}, {{"is_causal", is_causal}}};
+    if (!masks.empty()) call.inputs.emplace_back(mask);
+    EXPECT_TRUE(Close(Results(call).at(0), out, 8, 2))
+        << queries << "x" << keys << "x" << depth << " " << is_causal
+        << testing::PrintToString(masks);
+    if (queries == 17) Conforms(call, {out}, 8, 2);
   }
 };
 
@@ -112,6 +149,75 @@ TEST_P(Layers, LayerNormFarFromZeroWithAnyBroadcast) {
     }
   }
   Refuses({"layer_norm", {Array(F32, {2, 3}), Array(F32, {2})}}, {"weight [2] and x [2, 3]"});
+}
+
+TEST_P(Layers, LayerNormWithAResidualAndMixedTypes) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const auto &[rows, width, shared] : {std::tuple{3, 8, false},
+                                              {600, 264, false},
+                                              {3, 1032, true},
+                                              {2, 8192, false},
+                                              {3, 33, false}}) {
+      const Array x = Normal(dtype, {rows, width}, 5),
+                  residual = Normal(dtype, {shared ? 1 : rows, width});
+      const Array weight = Normal(F32, {width}), bias = Normal(F32, {width});
+      const tenon_dtype other = dtype == F32 ? TENON_FLOAT16 : F32;
+      Array y(other, x.shape);
+      for (int64_t row = 0; row < rows; row++) {
+        std::vector<double> sums(width);
+        for (int64_t i = 0; i < width; i++)
+          sums[i] = x[row * width + i] + residual[(shared ? 0 : row * width) + i];
+        sums = Normalized(sums);
+        for (int64_t i = 0; i < width; i++) y[row * width + i] = sums[i] * weight[i] + bias[i];
+      }
+      Conforms({"layer_norm", {x, weight, bias, residual}, {{"dtype", tenon_dtype_name(other)}}},
+               {y}, 16, 2);
+    }
+  }
+}
+
+TEST_P(Layers, LayerNormOfEachChannel) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const int64_t length : {2, 64, 2500}) {
+      const Array x = Normal(dtype, {2, 8, length}, 3), weight = Normal(F32, {8, 1}),
+                  bias = Normal(F32, {8, 1});
+      Array y = x;
+      for (int64_t row = 0; row < 16; row++) {
+        const std::vector<double> plain =
+            Normalized({&x.values[row * length], &x.values[row * length] + length});
+        for (int64_t i = 0; i < length; i++)
+          y[row * length + i] = plain[i] * weight[row % 8] + bias[row % 8];
+      }
+      Conforms({"layer_norm", {x, weight, bias}}, {y}, length == 2 ? 512 : 16, 2);
+    }
+  }
+}
+
+TEST_P(Layers, AttentionWithGroupedHeadsAtEachDepth) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const auto &[queries, keys, depth] : {std::tuple{1, 1, 8},
+                                               {17, 65, 32},
+                                               {70, 64, 64},
+                                               {130, 130, 40},
+                                               {5, 97, 128},
+                                               {5, 9, 6}}) {
+      for (const bool is_causal : {false, true}) {
+        for (const Shape &mask : {Shape{}, {2, 1, 1, keys}, {queries, 1}, {4, queries, keys}})
+          CheckGroupedAttention(dtype, queries, keys, depth, is_causal, mask);
+      }
+    }
+  }
+}
+
+TEST_P(Layers, AttentionOfARowThatSeesNothing) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    const Array ones(dtype, {2, 8}, 1), mask(F32, {2, 2}, {-INFINITY, -INFINITY, -3.4e38, -3.4e38});
+    Array out = ones;
+    std::fill_n(&out[0], 8, NAN);
+    Conforms({"attention", {ones, ones, ones, mask}}, {out});
+    std::fill_n(&out[0], 8, 0);
+    Conforms({"attention", {ones, ones, ones, mask}, {{"nan_to_zero", true}}}, {out});
+  }
 }
 
 TEST_P(Layers, AttentionWithAMaskAndSharedKeys) {

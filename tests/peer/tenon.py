@@ -75,6 +75,8 @@ class _ModelOptions(ctypes.Structure):
         ("device", _Device),
         ("data_folder", c_char_p),
         ("disabled_passes", c_char_p),
+        ("dump_and_progress", c_void_p * 3),
+        ("precision", c_char_p),
     ]
 
 
@@ -288,11 +290,10 @@ class Model:
         precision: str | None = None,
         disabled_passes: str = "",
     ) -> None:
-        if precision not in (None, "fp32"):
-            raise Error(f"precision is {precision!r}, but a model runs in the types of its file")
         self._device, self._threads, self._handle = torch.device(device), threads, c_void_p()
         place = _Device(_CUDA if self._device.type == "cuda" else _CPU, self._device.index or 0)
         options = _ModelOptions(ctypes.sizeof(_ModelOptions), place, None, disabled_passes.encode())
+        options.precision = precision.encode() if precision is not None else None
         rest = (byref(options), byref(self._handle))
         if isinstance(path, bytes):
             check(library().tenon_model_parse(_runtime(threads), path, c_size_t(len(path)), *rest))

@@ -12,6 +12,7 @@ tenon_library(
         "typed_calls.c",
     ],
     hdrs = [
+        "grid.h",
         "guarded.h",
         "typed_calls.h",
     ],

@@ -31,8 +31,14 @@ struct Attribute : tenon_named_value {
         items(std::make_shared<std::vector<int64_t>>(list)) {
     as.ints = {items->data(), static_cast<int64_t>(list.size())};
   }
+  Attribute(const char *name, const std::vector<double> &list)
+      : tenon_named_value{name, TENON_ATTR_FLOATS, {}},
+        reals(std::make_shared<std::vector<double>>(list)) {
+    as.floats = {reals->data(), static_cast<int64_t>(list.size())};
+  }
 
   std::shared_ptr<std::vector<int64_t>> items;
+  std::shared_ptr<std::vector<double>> reals;
 };
 
 #endif  // TESTS_SUPPORT_ATTRIBUTE_H_

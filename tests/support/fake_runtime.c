@@ -129,8 +129,8 @@ static tenon_status bind_blas(void *context, void *stream, bool lent, void **han
   return TENON_OK;
 }
 
-static tenon_status gemm(void *handle, const tenon_gemm *unused) {
-  (void)unused;
+static tenon_status gemm(void *handle, tenon_dtype dtype, const tenon_gemm *unused) {
+  (void)dtype, (void)unused;
   void *stream = *(void **)handle;
   const bool shared = fake_may_race(handle, 1, stream);
   FAKE_LAUNCH();

@@ -37,6 +37,8 @@ using Outputs = std::vector<std::optional<Array>>;
 
 inline const std::vector<tenon_dtype> kFloatTypes = {TENON_FLOAT32, TENON_FLOAT64, TENON_FLOAT16,
                                                      TENON_BFLOAT16};
+inline const std::vector<tenon_dtype> kNarrowFloatTypes = {TENON_FLOAT32, TENON_FLOAT16,
+                                                           TENON_BFLOAT16};
 std::vector<tenon_dtype> AllTypes();
 
 // For tests of BLAS handles. At the default precision, most products never reach cuBLAS.

@@ -39,13 +39,14 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS("conv2d")) return tenon_conv2d(request, in[0], in[1], in[2], in[3], options, out);
   if (IS("max_pool2d")) return tenon_max_pool2d(request, in[0], options, out);
   if (IS("avg_pool2d")) return tenon_avg_pool2d(request, in[0], options, out);
-  if (IS("matmul")) return tenon_matmul(request, in[0], in[1], in[2], options, out);
+  if (IS("matmul")) return tenon_matmul(request, in[0], in[1], in[2], in[3], options, out);
+  if (IS("pointwise")) return tenon_pointwise(request, in[0], in[1], in[2], options, out);
   if (IS("conv")) return tenon_conv(request, in[0], in[1], in[2], in[3], options, out);
   if (IS("max_pool")) return tenon_max_pool(request, in[0], options, out, out + 1);
   if (IS("col2im")) return tenon_col2im(request, in[0], options, out);
   if (IS("softmax")) return tenon_softmax(request, in[0], options, out);
   if (IS("layer_norm"))
-    return tenon_layer_norm(request, in[0], in[1], in[2], options, out, out + 1, out + 2);
+    return tenon_layer_norm(request, in[0], in[1], in[2], in[3], options, out, out + 1, out + 2);
   if (IS("attention")) return tenon_attention(request, in[0], in[1], in[2], in[3], options, out);
   if (IS("where")) return tenon_where(request, in[0], in[1], in[2], out);
   if (IS("concat")) return tenon_concat(request, in, in[2] ? 3 : 2, dim, out);

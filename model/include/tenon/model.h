@@ -26,6 +26,9 @@ typedef struct tenon_model_options {
   // Called now and then on the loading thread, with a word for the stage.
   void (*progress)(void *context, const char *stage, int64_t done, int64_t total);
   void *progress_context;
+  // "fp16", "bf16" or "tf32" trades accuracy for speed in what the file computes in float32. Inputs
+  // and outputs keep their types. The default, also spelt "fp32", changes nothing.
+  const char *precision;
 } tenon_model_options;
 
 // Custom ops that the model uses must be registered first. `options` may be NULL. A damaged file

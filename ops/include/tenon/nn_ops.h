@@ -9,20 +9,64 @@
 extern "C" {
 #endif
 
+// ---- pointwise ----
+
+enum { TENON_LONGEST_PROGRAM = 24, TENON_DEEPEST_STACK = 3 };
+
+typedef struct tenon_pointwise_options {
+  size_t struct_size;
+  // Words in postfix order. a, b and c push an input, and k the next constant. The others are
+  // unary and binary ops. So "a b mul k add gelu" is gelu(a * b + constants[0]).
+  const char *program;
+  tenon_float_list constants;
+  tenon_dtype dtype;  // Of the result. By default, that of a.
+  bool check_range;   // A float16 input or result that is infinite is an error.
+} tenon_pointwise_options;
+
+#define TENON_POINTWISE_DEFAULTS \
+  {sizeof(tenon_pointwise_options), "a", {NULL, 0}, (tenon_dtype)0, false}
+
+// Runs a program on each element, in float32. The inputs broadcast, and each is float16, bfloat16
+// or float32. b and c are optional.
+TENON_MUST_USE tenon_status tenon_pointwise(tenon_request *request, const tenon_tensor *a,
+                                            const tenon_tensor *b, const tenon_tensor *c,
+                                            const tenon_pointwise_options *options,
+                                            tenon_tensor *out);
+
 // ---- matmul ----
+
+typedef enum tenon_activation {
+  TENON_ACTIVATION_NONE = 0,
+  TENON_ACTIVATION_RELU = 1,
+  TENON_ACTIVATION_GELU = 2,
+  TENON_ACTIVATION_GELU_TANH = 3,
+} tenon_activation;
+
+// What matmul and conv do once they have added the bias and the residual.
+typedef struct tenon_epilogue {
+  tenon_activation activation;
+  bool check_range;  // As for pointwise.
+} tenon_epilogue;
+
+#define TENON_EPILOGUE_DEFAULTS {TENON_ACTIVATION_NONE, false}
 
 typedef struct tenon_matmul_options {
   size_t struct_size;
   double alpha;
   tenon_precision precision;
+  bool trans_b;
+  tenon_epilogue epilogue;
 } tenon_matmul_options;
 
-#define TENON_MATMUL_DEFAULTS {sizeof(tenon_matmul_options), 1, TENON_PRECISION_FP32}
+#define TENON_MATMUL_DEFAULTS \
+  {sizeof(tenon_matmul_options), 1, TENON_PRECISION_FP32, false, TENON_EPILOGUE_DEFAULTS}
 
-// out = alpha * a * b + bias, in any one type. Either operand may be a vector. Batch dimensions and
-// the optional bias broadcast.
+// out = activation(alpha * a * b + bias + residual), in any one type. Either operand may be a
+// vector. Batch dimensions broadcast, as do the optional bias and residual. It is fastest when b
+// and bias are constants of tenon_op_prepare.
 TENON_MUST_USE tenon_status tenon_matmul(tenon_request *request, const tenon_tensor *a,
                                          const tenon_tensor *b, const tenon_tensor *bias,
+                                         const tenon_tensor *residual,
                                          const tenon_matmul_options *options, tenon_tensor *out);
 
 // ---- conv, max_pool and col2im, in one to three spatial dimensions ----
@@ -48,14 +92,17 @@ typedef struct tenon_conv_options {
   tenon_window window;
   int64_t groups;
   tenon_precision precision;
-  bool relu;
+  tenon_epilogue epilogue;
+  bool free_layout;  // Allows a channels-last result, which the fastest methods need.
 } tenon_conv_options;
 
-#define TENON_CONV_DEFAULTS \
-  {sizeof(tenon_conv_options), TENON_WINDOW_DEFAULTS, 1, TENON_PRECISION_FP32, false}
+#define TENON_CONV_DEFAULTS                                \
+  {sizeof(tenon_conv_options), TENON_WINDOW_DEFAULTS,   1, \
+   TENON_PRECISION_FP32,       TENON_EPILOGUE_DEFAULTS, false}
 
 // Convolves x [N, C, ...] with weight [K, C / groups, ...], adds the optional bias [K] and
-// residual, which has the result's shape, and then applies relu if asked.
+// residual, which broadcasts, and applies the activation. It is fastest with a free layout, and
+// with weight and bias as constants of tenon_op_prepare.
 TENON_MUST_USE tenon_status tenon_conv(tenon_request *request, const tenon_tensor *x,
                                        const tenon_tensor *weight, const tenon_tensor *bias,
                                        const tenon_tensor *residual,
@@ -109,13 +156,18 @@ typedef struct tenon_layer_norm_options {
   int64_t dim;  // This one and all after it are normalised together.
   double eps;
   bool return_statistics;
+  tenon_dtype dtype;  // Of y. By default, that of x.
+  bool check_range;   // As for pointwise.
 } tenon_layer_norm_options;
 
-#define TENON_LAYER_NORM_DEFAULTS {sizeof(tenon_layer_norm_options), -1, 1e-5, false}
+#define TENON_LAYER_NORM_DEFAULTS \
+  {sizeof(tenon_layer_norm_options), -1, 1e-5, false, (tenon_dtype)0, false}
 
-// y = (x - mean) * invstd * weight + bias. The last two are optional, and broadcast with x.
+// With s = x + residual, y = (s - mean) * invstd * weight + bias. All inputs but x are optional,
+// and broadcast with it. Float16, bfloat16 and float32 may be mixed.
 TENON_MUST_USE tenon_status tenon_layer_norm(tenon_request *request, const tenon_tensor *x,
                                              const tenon_tensor *weight, const tenon_tensor *bias,
+                                             const tenon_tensor *residual,
                                              const tenon_layer_norm_options *options,
                                              tenon_tensor *y, tenon_tensor *mean,
                                              tenon_tensor *invstd);
@@ -124,12 +176,14 @@ typedef struct tenon_attention_options {
   size_t struct_size;
   double scale;      // 0 means 1 / sqrt(D).
   bool nan_to_zero;  // As for softmax.
+  bool is_causal;    // Query i sees keys 0 to i alone.
 } tenon_attention_options;
 
-#define TENON_ATTENTION_DEFAULTS {sizeof(tenon_attention_options), 0, false}
+#define TENON_ATTENTION_DEFAULTS {sizeof(tenon_attention_options), 0, false, false}
 
 // out = softmax(scale * q * k' + mask) * v, for q [..., L, D], k [..., S, D] and v [..., S, E].
-// Batch dimensions and the optional mask broadcast.
+// Batch dimensions and the optional mask broadcast. The last batch dimension holds the heads, and
+// each of k's and v's may serve a group of q's. The mask may be float32 beside halves.
 TENON_MUST_USE tenon_status tenon_attention(tenon_request *request, const tenon_tensor *q,
                                             const tenon_tensor *k, const tenon_tensor *v,
                                             const tenon_tensor *mask,

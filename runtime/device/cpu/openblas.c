@@ -132,7 +132,8 @@ static void multiply_matrix(const tenon_gemm *g) {
   }
 }
 
-static tenon_status gemm(void *handle, const tenon_gemm *batched) {
+static tenon_status gemm(void *handle, tenon_dtype dtype, const tenon_gemm *batched) {
+  (void)dtype;
   (void)handle;
   TENON_TRY(load());
   TENON_TRY(tn_begin_openblas_call());

@@ -134,21 +134,30 @@ static tenon_status bind(void *opaque, void *stream, bool lent, void **handle) {
 }
 
 // cuBLAS is column-major, so it computes the transpose: c' = b' a'.
-static tenon_status gemm(void *handle, const tenon_gemm *g) {
+static tenon_status gemm(void *handle, tenon_dtype dtype, const tenon_gemm *g) {
+  const cudaDataType_t type = dtype == TENON_FLOAT32   ? CUDA_R_32F
+                              : dtype == TENON_FLOAT16 ? CUDA_R_16F
+                                                       : CUDA_R_16BF;
   const cublasOperation_t a_op = g->a.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
   const cublasOperation_t b_op = g->b.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
   // Only the pedantic type holds against NVIDIA_TF32_OVERRIDE and the like, and it is no slower.
-  const cublasComputeType_t compute =
-      g->allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
-  if (g->batch == 1) {
-    return CUBLAS(cublasGemmEx_64, handle, b_op, a_op, g->n, g->m, g->k, &g->alpha, g->b.data,
-                  CUDA_R_32F, g->b.leading, g->a.data, CUDA_R_32F, g->a.leading, &g->beta,
-                  g->c.data, CUDA_R_32F, g->c.leading, compute, CUBLAS_GEMM_DEFAULT);
-  }
-  return CUBLAS(cublasGemmStridedBatchedEx_64, handle, b_op, a_op, g->n, g->m, g->k, &g->alpha,
-                g->b.data, CUDA_R_32F, g->b.leading, g->b.batch_stride, g->a.data, CUDA_R_32F,
-                g->a.leading, g->a.batch_stride, &g->beta, g->c.data, CUDA_R_32F, g->c.leading,
-                g->c.batch_stride, g->batch, compute, CUBLAS_GEMM_DEFAULT);
+  const cublasComputeType_t compute = dtype != TENON_FLOAT32 ? CUBLAS_COMPUTE_32F
+                                      : g->allow_tf32        ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                             : CUBLAS_COMPUTE_32F_PEDANTIC;
+  // By default, the parts of a split k are rounded to halves before they are added.
+  if (dtype != TENON_FLOAT32)
+    TENON_TRY(CUBLAS(cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+  const tenon_status status =
+      g->batch == 1
+          ? CUBLAS(cublasGemmEx_64, handle, b_op, a_op, g->n, g->m, g->k, &g->alpha, g->b.data,
+                   type, g->b.leading, g->a.data, type, g->a.leading, &g->beta, g->c.data, type,
+                   g->c.leading, compute, CUBLAS_GEMM_DEFAULT)
+          : CUBLAS(cublasGemmStridedBatchedEx_64, handle, b_op, a_op, g->n, g->m, g->k, &g->alpha,
+                   g->b.data, type, g->b.leading, g->b.batch_stride, g->a.data, type, g->a.leading,
+                   g->a.batch_stride, &g->beta, g->c.data, type, g->c.leading, g->c.batch_stride,
+                   g->batch, compute, CUBLAS_GEMM_DEFAULT);
+  if (dtype != TENON_FLOAT32) cublas.cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+  return status;
 }
 
 const tn_blas_driver tn_cublas_driver = {create, destroy, bind, gemm};

@@ -44,6 +44,32 @@ TENON_MUST_USE tenon_status tenon_graph_replay(tenon_request *request, tenon_gra
 // Waits for the replays that are queued. Does nothing for NULL.
 void tenon_graph_destroy(tenon_graph *graph);
 
+// ---- Graphs that share their memory ----
+
+// The graphs of a pool use the same memory and workspace, so many cost no more than the largest.
+// Their replays all take turns.
+typedef struct tenon_graph_pool tenon_graph_pool;
+
+// The pool takes `bytes` of the request's device at once, and more if a graph needs it. No budget
+// holds it.
+TENON_MUST_USE tenon_status tenon_graph_pool_create(tenon_request *request, size_t bytes,
+                                                    tenon_graph_pool **out);
+
+// tenon_graph_capture in a pool, one at a time. The function must keep no tensor that it allocates.
+TENON_MUST_USE tenon_status tenon_graph_pool_capture(tenon_request *request, tenon_graph_pool *pool,
+                                                     tenon_graph_function function, void *context,
+                                                     const tenon_tensor *inputs, int input_count,
+                                                     tenon_tensor *outputs, int output_count,
+                                                     tenon_graph **out);
+
+// The memory goes with the last of its graphs. Does nothing for NULL.
+void tenon_graph_pool_destroy(tenon_graph_pool *pool);
+
+// Whether a replay could stand in, unnoticed, for calls that hold `bytes`. The request must be on a
+// GPU, use the cache without poison, have that much of its budget left, and be neither profiled nor
+// a graph's own.
+bool tenon_request_suits_replay(const tenon_request *request, size_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

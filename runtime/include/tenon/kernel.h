@@ -34,6 +34,9 @@ struct tenon_call {
 typedef enum tenon_layout {
   TENON_LAYOUT_CONTIGUOUS = 0,
   TENON_LAYOUT_CHANNELS_LAST = 1,  // Dense, with dimension 1 varying fastest.
+  // Dense, with the two dimensions before the last swapped: [N, heads, L, D] lies as [N, L, heads,
+  // D].
+  TENON_LAYOUT_HEADS_INSIDE = 2,
 } tenon_layout;
 
 // Whether `tensor` lies in `layout`. Some shapes lie in both.
@@ -125,6 +128,10 @@ typedef struct tenon_gemm {
 
 // Multiplies with the device's BLAS: cuBLAS or OpenBLAS.
 TENON_MUST_USE tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *gemm);
+
+// The same on a GPU for matrices of float16 or bfloat16, whose sums are float32.
+TENON_MUST_USE tenon_status tenon_call_half_gemm(tenon_call *call, tenon_dtype dtype,
+                                                 const tenon_gemm *gemm);
 
 // A pooled cublasHandle_t, with the call's stream, a workspace and cuBLAS's default modes. Settings
 // that you change last until the handle is next asked for, here or by tenon_call_gemm.

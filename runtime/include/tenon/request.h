@@ -57,6 +57,10 @@ void tenon_request_end(tenon_request *request);
 // own on either stream, and for overwriting a tensor that `earlier` may still be reading.
 TENON_MUST_USE tenon_status tenon_request_follow(tenon_request *request, tenon_request *earlier);
 
+// Names the node of a model that the next calls belong to, for tenon_request_wait to put in front
+// of a bad value that their kernels meet. Returns the name to put back after them, or NULL.
+const char *tenon_request_set_node(tenon_request *request, const char *name);
+
 tenon_device tenon_request_device(const tenon_request *request);
 tenon_runtime *tenon_request_runtime(const tenon_request *request);
 

@@ -50,6 +50,9 @@ typedef struct tenon_runtime_options {
   uint32_t cpu_threads;
   bool (*submit_work)(void *context, void (*work)(void *argument), void *argument);
   void *submit_context;
+  // Treats every GPU as compute capability 8.0, so that Tenon's kernels for newer ones are not
+  // used. Also set by TENON_PORTABLE_KERNELS=1.
+  bool portable_kernels;
 } tenon_runtime_options;
 
 // Waits for queued work and frees everything. Open requests and graphs go on working, and the

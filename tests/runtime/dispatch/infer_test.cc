@@ -65,7 +65,8 @@ TEST_P(Infer, AgreesWithRunningForEveryOp) {
       {"copy", {image}, {{"dtype", "int8"}}}};
   for (const char *op : {"unfold", "max_pool2d", "avg_pool2d"})
     calls.push_back({op, {image}, {{"kernel", 2}}});
-  for (const char *op : {"softmax", "log_softmax", "argmax"}) calls.push_back({op, {image}});
+  for (const char *op : {"softmax", "log_softmax", "argmax", "pointwise"})
+    calls.push_back({op, {image}});
   for (const char *op : kUnaryOps) calls.push_back({op, {image}});
   for (const char *op : kBinaryOps) calls.push_back({op, {image, Array(F32, {8})}});
   for (const char *op : kComparisonOps) calls.push_back({op, {image, image}});

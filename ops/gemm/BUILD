@@ -1,0 +1,6 @@
+load("//ops:op.bzl", "tenon_op")
+
+tenon_op(
+    name = "gemm",
+    deps = ["//ops/pointwise"],
+)

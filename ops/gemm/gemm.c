@@ -1,0 +1,65 @@
+// When the implicit GEMM applies, and the life of its weights.
+#include "ops/gemm/gemm.h"
+
+#include "tenon/host.h"
+
+// Far from overflow in the kernels' 32-bit arithmetic.
+enum { MOST_COUNT = 1 << 30, ALIGNMENT = 8 };
+
+bool tn_can_pack(const tenon_call *call, tenon_dtype dtype, int64_t groups, int64_t filters,
+                 int64_t taps, int64_t channels) {
+  return TN_HAS_CUDA && tn_is_narrow_float(dtype) && filters > 0 && taps > 0 && channels > 0 &&
+         filters % ALIGNMENT == 0 && channels % ALIGNMENT == 0 && groups * filters < MOST_COUNT &&
+         groups * taps * channels < MOST_COUNT && tn_has_warpgroup_mma(call);
+}
+
+tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64_t groups) {
+  tn_packed_weights *packed = call->state = tenon_host_alloc(1, sizeof *packed);
+  if (!packed) return TENON_OUT_OF_MEMORY;
+  *packed = (tn_packed_weights){.source = tenon_tensor_retain(source),
+                                .groups = (int)groups,
+                                .filters = (int)(source->shape[0] / groups),
+                                .taps = (int)source->shape[1],
+                                .channels = (int)source->shape[2],
+                                .has_bias = call->inputs[TN_GEMM_BIAS]};
+  return TN_HAS_CUDA ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS]) : TENON_UNSUPPORTED;
+}
+
+void tn_release_packed(void *state) {
+  tn_packed_weights *packed = state;
+  tenon_tensor_release(&packed->source);
+  tenon_tensor_release(&packed->memory);
+  tenon_host_free(packed);
+}
+
+// The limits of a tensor map in im2col mode, which holds its corners and offsets in eight bits.
+static bool suits_tensor_map(const tn_window_axis *axis) {
+  const int64_t overhang = (axis->windows - 1) * axis->stride - axis->padding - (axis->pixels - 1);
+  return axis->pixels > 0 && axis->pixels < MOST_COUNT && axis->stride <= 8 && axis->padding >= 0 &&
+         axis->padding <= -INT8_MIN && overhang >= INT8_MIN && overhang <= INT8_MAX &&
+         (axis->taps - 1) * axis->dilation <= UINT8_MAX;
+}
+
+static bool suits(const tenon_call *call, const tn_pixels *pixels) {
+  const tn_packed_weights *packed = call->state;
+  const tenon_tensor *y = call->outputs[0];
+  const int64_t rows = pixels->images * pixels->y.windows * pixels->x.windows;
+  const int64_t count = tenon_tensor_count(y), size = (int64_t)tenon_dtype_size(y->dtype);
+  const int64_t strides[] = {pixels->image_stride, pixels->y_stride, pixels->x_stride};
+  bool holds = packed->has_bias == !!call->inputs[TN_GEMM_BIAS] && rows < MOST_COUNT &&
+               count == rows * packed->groups * packed->filters && count / MOST_COUNT < 64 &&
+               suits_tensor_map(&pixels->y) && suits_tensor_map(&pixels->x);
+  for (int i = 0; i < 3; i++)
+    holds &=
+        strides[i] > 0 && strides[i] * size % TN_VECTOR_BYTES == 0 && strides[i] / MOST_COUNT < 64;
+  return holds && ((uintptr_t)pixels->data | (uintptr_t)y->data) % TN_VECTOR_BYTES == 0;
+}
+
+tenon_status tn_try_implicit_gemm(tenon_call *call, const tn_pixels *pixels,
+                                  tenon_precision precision, tenon_epilogue epilogue,
+                                  bool *is_done) {
+  if (!TN_HAS_CUDA || !(*is_done = suits(call, pixels))) return TENON_OK;
+  TENON_SCOPED tenon_tensor residual = {0};
+  TENON_TRY(tn_lay_out_residual(call, &residual));
+  return tn_implicit_gemm_cuda(call, pixels, residual.data, precision, epilogue);
+}

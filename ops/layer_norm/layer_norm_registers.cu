@@ -1,0 +1,100 @@
+// A row stays in registers between its mean, its variance and its result. Up to 1,024 elements take
+// one warp, which needs no barrier. Memory bounds many rows, and latency a few.
+#include "ops/common/block_reduce.cuh"
+#include "ops/common/dependent_launch.cuh"
+#include "ops/common/float_vectors.cuh"
+#include "ops/layer_norm/layer_norm.h"
+
+namespace {
+
+constexpr int WIDTH = 8, VECTORS = 4, MOST_THREADS = TN_WIDEST_ROW_IN_REGISTERS / (WIDTH * VECTORS);
+constexpr int WARPS = 4;  // In a block whose rows take one each.
+
+// blockDim.x threads share a row.
+template <typename T, typename Parameter>
+__global__ void __launch_bounds__(MOST_THREADS)
+    layer_norm_in_registers(const __grid_constant__ tn_mixed_norm job,
+                            const tn_range_check check_range) {
+  const tn_layer_norm &j = job.rows;
+  const int width = static_cast<int>(j.width);
+  const auto column = [](int v) { return static_cast<int>(v * blockDim.x + threadIdx.x) * WIDTH; };
+  // Past the row's end a thread reads its last vector again, so that its loads need no branch.
+  const auto load = [&](auto *row, int v, float (&to)[WIDTH]) {
+    tn_load_floats<std::decay_t<decltype(*row)>>(row + min(column(v), width - WIDTH), to);
+  };
+  const auto *weight = static_cast<const Parameter *>(j.weight),
+             *bias = static_cast<const Parameter *>(j.bias);
+  for (const Parameter *parameter : {weight, bias}) {
+    const int own = threadIdx.x * WIDTH * VECTORS;
+    if (parameter && own < width && threadIdx.y == 0)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(parameter + own));
+  }
+  tn_await_primary_in_turn();
+  for (int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y; row < j.rows;
+       row += int64_t{gridDim.x} * blockDim.y) {
+    float x[VECTORS][WIDTH], other[VECTORS][WIDTH];
+    const auto join = [&](const auto *from, auto function) {
+      if (!from) return;
+#pragma unroll
+      for (int v = 0; v < VECTORS; v++) load(from, v, other[v]);
+#pragma unroll
+      for (int i = 0; i < VECTORS * WIDTH; i++)
+        x[i / WIDTH][i % WIDTH] = function(x[i / WIDTH][i % WIDTH], other[i / WIDTH][i % WIDTH]);
+    };
+    const auto mean_of = [&](auto function) {
+      float total = 0;
+#pragma unroll
+      for (int v = 0; v < VECTORS; v++) {
+        float sum = 0;
+#pragma unroll
+        for (float &value : x[v]) sum += function(value);
+        total += column(v) < width ? sum : 0;
+      }
+      return tn_block_sum(total) / width;
+    };
+    const auto add = [](float a, float b) { return a + b; };
+#pragma unroll
+    for (int v = 0; v < VECTORS; v++) load(static_cast<const T *>(j.x) + row * width, v, x[v]);
+    join(job.residual ? static_cast<const T *>(job.residual) + row * width : nullptr, add);
+    const float center = mean_of([](float value) { return value; });
+    const float squares = mean_of([&](float &value) { return value -= center, value * value; });
+    // What is left of the mean recovers its rounding, which matters only beside float32's.
+    const float rest = std::is_same_v<T, float> ? mean_of([](float value) { return value; }) : 0;
+    const float variance = squares - rest * rest;
+    const float invstd = 1 / sqrtf((variance < 0 ? 0 : variance) + static_cast<float>(j.eps));
+#pragma unroll
+    for (int i = 0; i < VECTORS * WIDTH; i++)
+      x[i / WIDTH][i % WIDTH] = (x[i / WIDTH][i % WIDTH] - rest) * invstd;
+    join(weight, [](float a, float b) { return a * b; });
+    join(bias, add);
+    float largest = 0;
+#pragma unroll
+    for (int v = 0; v < VECTORS; v++) {
+      if (column(v) >= width) break;
+      char *y = static_cast<char *>(j.y) +
+                (row * width + column(v)) * (job.y_dtype == TENON_FLOAT32 ? 4 : 2);
+      TN_DISPATCH_NARROW_FLOAT(job.y_dtype, tn_store_floats, y, x[v]);
+      largest = tn_largest_magnitude(x[v], largest);
+    }
+    check_range(largest);
+  }
+}
+
+template <typename T>
+tenon_status launch(const tenon_call *call, const tn_mixed_norm &job) {
+  const auto warps = static_cast<unsigned>(tn_ceil_div(job.rows.width, TN_WARP * WIDTH * VECTORS));
+  const unsigned rows =
+      warps == 1 && job.rows.rows > WARPS * call->device->multiprocessors ? WARPS : 1;
+  return tn_launch_dependent(call,
+                             job.parameter_dtype == TENON_FLOAT32
+                                 ? layer_norm_in_registers<T, float>
+                                 : layer_norm_in_registers<T, T>,
+                             {tenon_grid_size(job.rows.rows, rows), {warps * TN_WARP, rows}}, job,
+                             tn_range_check(call, job.checks_range));
+}
+
+}  // namespace
+
+tenon_status tn_normalize_in_registers(const tenon_call *call, const tn_mixed_norm *job) {
+  return TN_DISPATCH_NARROW_FLOAT(job->rows.dtype, launch, call, *job);
+}

@@ -1,0 +1,216 @@
+// matmul and conv with prepared weights, which a GPU packs for its fastest methods.
+#include "tests/support/grid.h"
+
+namespace {
+
+constexpr tenon_dtype F32 = TENON_FLOAT32, F16 = TENON_FLOAT16;
+
+double Gelu(double x) { return x / 2 * (1 + std::erf(x * M_SQRT1_2)); }
+
+class PreparedProducts : public DeviceTest {
+ protected:
+  // The weight and the bias are the constants.
+  tenon_status Run(const Call &call, Tensor *y, shim_layout layout = SHIM_CONTIGUOUS) {
+    const tenon_op *op = nullptr;
+    tenon_any_options options;
+    const std::vector<tenon_named_value> values(call.attributes.begin(), call.attributes.end());
+    EXPECT_OK(tenon_op_find(runtime(), call.op, &op));
+    EXPECT_OK(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
+    Tensor tensors[4];
+    const tenon_tensor *constants[4] = {}, *inputs[4] = {};
+    for (size_t i = 0; i < call.inputs.size(); i++) {
+      if (!call.inputs[i]) continue;
+      const bool is_constant = i == 1 || i == 2;
+      tensors[i] = Upload(*call.inputs[i], is_constant ? SHIM_CONTIGUOUS : layout);
+      (is_constant ? constants : inputs)[i] = &tensors[i];
+    }
+    tenon_prepared_op *prepared = nullptr;
+    EXPECT_OK(tenon_op_prepare(request_, op, constants, 4, &options, &prepared));
+    tenon_tensor *output = y;
+    const tenon_status status = tenon_prepared_op_call(request_, prepared, inputs, 4, &output, 1);
+    tenon_prepared_op_destroy(prepared);
+    return status == TENON_OK ? tenon_request_wait(request_) : status;
+  }
+
+  Array Result(const Call &call, shim_layout layout = SHIM_CONTIGUOUS) {
+    Tensor y;
+    EXPECT_OK(Run(call, &y, layout));
+    return Download(y);
+  }
+
+  // `element` works out a sample of the results: all of a few, or the ends and some in between.
+  template <typename Element>
+  static void ExpectSample(const Array &y, Element element, double roundings = 0,
+                           double scale = 1) {
+    Array expected = y;
+    for (int64_t i = 0; i < y.size();
+         i += i < 500 || i > y.size() - 1500 ? 1 : 1 + y.size() / 3001 % 997)
+      expected[i] = element(i);
+    EXPECT_TRUE(Close(y, expected, roundings, scale))
+        << tenon_dtype_name(y.dtype) << testing::PrintToString(y.shape);
+  }
+
+  static double Dot(const Array &a, const Array &b, int64_t index) {
+    const int64_t k = b.shape[0], n = b.shape[1];
+    double sum = 0;
+    for (int64_t i = 0; i < k; i++) sum += a[index / n * k + i] * b[i * n + index % n];
+    return sum;
+  }
+
+  // Small whole numbers, whose sums every type holds exactly.
+  Array Small(tenon_dtype dtype, const Shape &shape) { return Integers(dtype, shape, -1, 1); }
+
+  void CheckMatmul(tenon_dtype dtype, int64_t m, int64_t k, int64_t n,
+                   shim_layout layout = SHIM_CONTIGUOUS) {
+    const Array a = Small(dtype, {m, k}), b = Small(dtype, {k, n}), bias = Small(dtype, {n}),
+                residual = Small(dtype, {m, n});
+    ExpectSample(Result({"matmul", {a, b, bias, residual}}, layout),
+                 [&](int64_t i) { return Dot(a, b, i) + bias[i % n] + residual[i]; });
+  }
+
+  void CheckConv(tenon_dtype dtype, const Shape &image, int64_t filters, int64_t groups,
+                 const Grid &grid, shim_layout layout) {
+    Shape weights = {filters, image[1] / groups}, shape = grid.Result(image);
+    weights.insert(weights.end(), grid.kernel.begin(), grid.kernel.end());
+    shape[1] = filters;
+    const Array x = Small(dtype, image), weight = Small(dtype, weights),
+                bias = Small(dtype, {filters}), residual = Small(dtype, shape);
+    const Call call = {
+        "conv",
+        {x, weight, bias, residual},
+        grid.With({{"groups", groups}, {"free_layout", true}, {"activation", "relu"}})};
+    ExpectSample(Result(call, layout), [&](int64_t i) {
+      const Shape at = CoordinatesOf(i, shape);
+      return std::max(Convolve(x, weight, grid, at) + bias[at[1]] + residual[i], 0.0);
+    });
+  }
+};
+
+TEST_P(PreparedProducts, MatmulRoundEveryEdgeOfATile) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const auto &[m, k, n] : {std::tuple{1, 8, 8},
+                                  {63, 56, 72},
+                                  {65, 72, 56},
+                                  {128, 768, 128},
+                                  {3, 3080, 40},
+                                  {200, 136, 264},
+                                  {5, 7, 9}})
+      CheckMatmul(dtype, m, k, n);
+    for (int layout = 0; layout < SHIM_LAYOUT_COUNT; layout++)
+      CheckMatmul(dtype, 9, 16, 24, shim_layout(layout));
+  }
+}
+
+TEST_P(PreparedProducts, MatmulInLargeTiles) {
+  if (!on_gpu()) return CheckMatmul(F32, 300, 200, 136);
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const auto &[m, k, n] : {std::tuple{2100, 200, 776},
+                                  {4090, 520, 760},
+                                  {4000, 72, 2304},
+                                  {60000, 64, 56},
+                                  {4200, 2056, 1024}})
+      CheckMatmul(dtype, m, k, n);
+  }
+}
+
+TEST_P(PreparedProducts, MatmulTransposedWithEachActivationAndABroadcastResidual) {
+  const std::pair<const char *, double (*)(double)> activations[] = {
+      {"relu", [](double x) { return std::max(x, 0.0); }},
+      {"gelu", Gelu},
+      {"gelu_tanh", [](double x) {
+         return x / 2 * (1 + std::tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+       }}};
+  for (const tenon_dtype dtype : kFloatTypes) {
+    const Array a = Small(dtype, {2, 5, 16}), b = Small(dtype, {16, 24}),
+                residual = Normal(dtype, {5, 24});
+    Array transposed(dtype, {24, 16});
+    for (int64_t i = 0; i < b.size(); i++) transposed[i % 24 * 16 + i / 24] = b[i];
+    for (const auto &[name, function] : activations) {
+      ExpectSample(
+          Result(
+              {"matmul", {a, transposed, {}, residual}, {{"trans_b", true}, {"activation", name}}}),
+          [&, f = function](int64_t i) { return f(Dot(a, b, i) + residual[i % 120]); }, 4);
+    }
+  }
+}
+
+TEST_P(PreparedProducts, Float32KeepsItsAccuracyAtAnyScale) {
+  for (const double scale : {1.0, 1e-25, 1e25}) {
+    const Array a = Normal(F32, {70, 1024}, 0, scale), b = Normal(F32, {1024, 72}, 0, 1.0 / 32);
+    ExpectSample(
+        Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); }, on_gpu() ? 6 : 32,
+        scale);
+  }
+}
+
+// A huge value sets the scale of its neighbours, but is multiplied by zero.
+TEST_P(PreparedProducts, Float32KeepsSmallValuesBesideHugeOnes) {
+  for (const bool is_weight : {false, true}) {
+    Array a = Normal(F32, {20, 128}), b = Normal(F32, {128, 16}, 0, 0.1);
+    for (int row = 0; row < 20; row++) a[row * 128 + 3] = is_weight ? 0 : 1e18;
+    std::fill_n(&b[3 * 16], 16, is_weight ? 1e18 : 0);
+    ExpectSample(Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); }, 16);
+  }
+}
+
+TEST_P(PreparedProducts, InfinityAndNanReachOnlyTheirOwnResults) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    Array a = Small(dtype, {4, 72}), b = Small(dtype, {72, 16});
+    a[72 + 5] = INFINITY, a[3 * 72 + 70] = NAN, b[9 * 16 + 2] = -INFINITY;
+    ExpectSample(Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); });
+
+    Array x = Small(dtype, {1, 16, 6}), weight = Small(dtype, {16, 8, 3});
+    x[9 * 6 + 2] = NAN;
+    const Grid grid = {{3}, {1}, {1}, {1, 1}};
+    ExpectSample(Result({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
+                 [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, x.shape)); });
+  }
+}
+
+TEST_P(PreparedProducts, ReportAFloat16ThatOverflows) {
+  const Array a(F16, {3, 8}, 100), b(F16, {8, 8}, 100);
+  Tensor y;
+  EXPECT_INVALID(Run({"matmul", {a, b}, {{"check_range", true}}}, &y), "float16", "bf16");
+  EXPECT_TRUE(Close(Result({"matmul", {a, b}}), Array(F16, {3, 8}, INFINITY)));
+  EXPECT_TRUE(Close(Result({"matmul", {a, Array(F16, {8, 8}, 80)}, {{"check_range", true}}}),
+                    Array(F16, {3, 8}, 64000)));
+}
+
+TEST_P(PreparedProducts, ConvWithAnyWindow) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const shim_layout layout : {SHIM_CONTIGUOUS, SHIM_CHANNELS_LAST}) {
+      CheckConv(dtype, {2, 72, 9, 11}, 40, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, layout);
+      CheckConv(dtype, {3, 16, 12, 9}, 72, 1, {{2, 3}, {2, 3}, {3, 1}, {0, 2, 3, 1}}, layout);
+      CheckConv(dtype, {3, 64, 7, 7}, 16, 1, {{1, 1}, {2, 2}, {1, 1}, {0, 0, 0, 0}}, layout);
+      CheckConv(dtype, {3, 64, 7, 7}, 16, 1, {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}}, layout);
+      CheckConv(dtype, {2, 96, 70}, 48, 2, {{16}, {1}, {1}, {8, 8}}, layout);
+      CheckConv(dtype, {2, 32, 301}, 32, 1, {{3}, {2}, {1}, {0, 0}}, layout);
+      CheckConv(dtype, {2, 8, 40}, 8, 1, {{3}, {9}, {150}, {150, 150}}, layout);
+      CheckConv(dtype, {2, 8, 6, 6}, 8, 8, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, layout);
+    }
+  }
+}
+
+TEST_P(PreparedProducts, ConvOfAFewChannels) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    CheckConv(dtype, {2, 3, 30, 33}, 64, 1, {{7, 7}, {2, 2}, {1, 1}, {3, 3, 3, 3}},
+              SHIM_CONTIGUOUS);
+    CheckConv(dtype, {2, 3, 32, 48}, 24, 1, {{16, 16}, {16, 16}, {1, 1}, {0, 0, 0, 0}},
+              SHIM_CHANNELS_LAST);
+    CheckConv(dtype, {2, 1, 1003}, 16, 1, {{10}, {5}, {1}, {0, 0}}, SHIM_GAPPED);
+    CheckConv(dtype, {1, 5, 9, 9}, 8, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CONTIGUOUS);
+  }
+}
+
+TEST_P(PreparedProducts, ConvInLargeTiles) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    const int64_t images = on_gpu() ? 24 : 1;
+    CheckConv(dtype, {images, 64, 28, 28}, 128, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}},
+              SHIM_CHANNELS_LAST);
+    CheckConv(dtype, {images, 96, 500}, 96, 2, {{8}, {1}, {1}, {4, 4}}, SHIM_CHANNELS_LAST);
+  }
+}
+
+ON_EVERY_DEVICE(PreparedProducts);
+
+}  // namespace
