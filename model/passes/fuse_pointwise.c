@@ -23,13 +23,14 @@ static bool is_link(const tn_node *node) {
          node->inputs[node->input_count - 1]->dtype == node->inputs[0]->dtype;
 }
 
+static bool is_cast_up(const tn_node *node) {
+  return tn_is_call_of(node, "pointwise") && node->outputs[0]->dtype == TENON_FLOAT32 &&
+         strcmp(((const tenon_pointwise_options *)node->options)->program, "a") == 0;
+}
+
 // A cast up costs nothing to repeat.
 static bool can_take_in(const tn_value *value) {
-  const tn_node *node = value->producer;
-  return is_link(node) &&
-         (value->uses == 1 ||
-          (tn_is_call_of(node, "pointwise") && value->dtype == TENON_FLOAT32 &&
-           strcmp(((const tenon_pointwise_options *)node->options)->program, "a") == 0));
+  return is_link(value->producer) && (value->uses == 1 || is_cast_up(value->producer));
 }
 
 static void write_word(program *p, const char *word, size_t length, int pushes) {
@@ -106,7 +107,8 @@ static tenon_status fuse(tn_graph *graph, tn_node *node, void *changes) {
     program p = {0};
     write_node(&p, node, taken);
     if (p.is_too_large || p.input_count == 0) continue;
-    tn_name_span(graph, node->inputs[__builtin_ctz(taken)]->producer, node);
+    const tn_node *first = node->inputs[__builtin_ctz(taken)]->producer;
+    if (!is_cast_up(first)) tn_name_span(graph, first, node);
     return tn_change(graph, node, add_program(graph, &p, node->outputs[0]->dtype), changes);
   }
   return TENON_OK;

@@ -3,7 +3,7 @@
 #include "tenon/host.h"
 
 // A larger run keeps the GPU busy for longer than its launches take, and would pin much memory.
-enum { MOST_BYTES = 64 << 20, LEAST_POOL_BYTES = 8 << 20 };
+enum { MOST_BYTES = 128 << 20, LEAST_POOL_BYTES = 8 << 20 };
 // A graph makes way for another only after lying idle for this many of its worker's runs. So
 // traffic with more shapes than there are graphs does not capture again and again.
 enum { MOST_GRAPHS = 128, IDLE_RUNS = 32 * MOST_GRAPHS };

@@ -93,7 +93,9 @@ static tenon_status attend(const tenon_call *call, tn_attention *job) {
     job->x[i] = (tenon_tensor){0};
     TENON_TRY(tenon_copy(call->request, &strided, &job->x[i]));
   }
-  return tn_flash_attention(call, job);
+  return job->x[Q].shape[3] <= TN_DEEPEST_WGMMA_HEAD && tn_has_warpgroup_mma(call)
+             ? tn_flash_attention_wgmma(call, job)
+             : tn_flash_attention_mma(call, job);
 }
 
 static tenon_status run(tenon_call *call) {

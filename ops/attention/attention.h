@@ -18,10 +18,11 @@ typedef struct tn_attention {
 
 TN_C_LINKAGE tenon_status tn_attend_in_pieces(const tenon_call *call, const tn_attention *job);
 
-enum { TN_DEEPEST_FLASH_HEAD = 128 };
+enum { TN_DEEPEST_FLASH_HEAD = 128, TN_DEEPEST_WGMMA_HEAD = 64 };
 
 // For operands [batch, heads, rows, depth], whose rows are aligned vectors. The mask's stride for
 // keys is 0 or 1.
-TN_C_LINKAGE tenon_status tn_flash_attention(const tenon_call *call, const tn_attention *job);
+TN_C_LINKAGE tenon_status tn_flash_attention_mma(const tenon_call *call, const tn_attention *job);
+TN_C_LINKAGE tenon_status tn_flash_attention_wgmma(const tenon_call *call, const tn_attention *job);
 
 #endif  // TENON_OPS_ATTENTION_ATTENTION_H_

@@ -12,6 +12,41 @@ constexpr int TN_ROW_BYTES = 128, TN_SWIZZLE_BYTES = 8 * TN_ROW_BYTES;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
+// An mbarrier in shared memory.
+struct tn_barrier {
+  unsigned address;
+
+  // A __syncthreads must follow.
+  __device__ void initialize(unsigned arrivals) const {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1; fence.proxy.async.shared::cta;"
+                 :
+                 : "r"(address), "r"(arrivals)
+                 : "memory");
+  }
+
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(address) : "memory");
+  }
+
+  // The phase then also lasts until so many bytes have been copied.
+  __device__ void arrive_and_expect(unsigned bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                 :
+                 : "r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  __device__ void wait_for(unsigned phase) const {
+    for (int passed = 0; !passed;) {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.s32 %0, 1, 0, p; }"
+          : "=r"(passed)
+          : "r"(address), "r"(phase)
+          : "memory");
+    }
+  }
+};
+
 // A ring of stages in shared memory. Each has a barrier that says when it is full and one that says
 // when it is empty, whose phases flip each time round.
 template <int STAGES, int STAGE_BYTES>
@@ -24,11 +59,8 @@ class tn_pipeline {
 
   // A __syncthreads must follow.
   __device__ void initialize(int releases) const {
-    if (threadIdx.x >= 2 * STAGES) return;
-    asm volatile("mbarrier.init.shared.b64 [%0], %1; fence.proxy.async.shared::cta;"
-                 :
-                 : "r"(barriers_ + threadIdx.x * 8), "r"(threadIdx.x < STAGES ? 1 : releases)
-                 : "memory");
+    if (threadIdx.x < 2 * STAGES)
+      tn_barrier{barriers_ + threadIdx.x * 8}.initialize(threadIdx.x < STAGES ? 1 : releases);
   }
 
   __device__ unsigned stage() const { return stages_ + index_ * STAGE_BYTES; }
@@ -36,11 +68,8 @@ class tn_pipeline {
 
   // For the producer: waits until the stage is empty, and says how much will be copied to it.
   __device__ void acquire(unsigned bytes) const {
-    wait_for(emptied(), phase_ ^ 1);
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-                 :
-                 : "r"(filled()), "r"(bytes)
-                 : "memory");
+    emptied().wait_for(phase_ ^ 1);
+    tn_barrier{filled()}.arrive_and_expect(bytes);
   }
 
   __device__ void fetch(unsigned offset, const void *from, unsigned bytes) const {
@@ -51,11 +80,18 @@ class tn_pipeline {
         : "memory");
   }
 
-  __device__ void wait_until_full() const { wait_for(filled(), phase_); }
-
-  __device__ void release() const {
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(emptied()) : "memory");
+  // A box of a matrix's tensor map.
+  __device__ void fetch_box(unsigned offset, const void *map, int column, int row) const {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
+        "{%3, %4}], [%2];"
+        :
+        : "r"(stage() + offset), "l"(map), "r"(filled()), "r"(column), "r"(row)
+        : "memory");
   }
+
+  __device__ void wait_until_full() const { tn_barrier{filled()}.wait_for(phase_); }
+  __device__ void release() const { emptied().arrive(); }
 
   __device__ void advance() {
     if (++index_ == STAGES) index_ = 0, phase_ ^= 1;
@@ -67,17 +103,7 @@ class tn_pipeline {
   }
 
  private:
-  __device__ unsigned emptied() const { return filled() + STAGES * 8; }
-
-  static __device__ void wait_for(unsigned barrier, unsigned phase) {
-    for (int passed = 0; !passed;) {
-      asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.s32 %0, 1, 0, p; }"
-          : "=r"(passed)
-          : "r"(barrier), "r"(phase)
-          : "memory");
-    }
-  }
+  __device__ tn_barrier emptied() const { return {filled() + STAGES * 8}; }
 
   unsigned stages_, barriers_, index_ = 0, phase_ = 0;
 };
@@ -143,6 +169,19 @@ TN_DEFINE_PRODUCTS(192, 96, 97, 98, 99, 100, 101)
 TN_DEFINE_PRODUCTS(256, 128, 129, 130, 131, 132, 133)
 // clang-format on
 
+// The same with a in registers, for 64 columns of a b that may lie transposed.
+template <typename T, bool IS_TRANSPOSED>
+__device__ void tn_start_product_of(float (&d)[32], const uint32_t (&a)[4], uint64_t b, bool adds) {
+#define TN_WGMMA_OF(TYPE)                                                                        \
+  TN_WGMMA(64, 32, TYPE, 32, 33, "{%34, %35, %36, %37}", "%38", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+           "r"(a[3]), "n"(int{IS_TRANSPOSED}))
+  if constexpr (std::is_same_v<T, __half>) {
+    TN_WGMMA_OF("f16");
+  } else {
+    TN_WGMMA_OF("bf16");
+  }
+}
+
 // Keeps the compiler from moving a use of these registers across this point.
 template <int N>
 __device__ void tn_pin(float (&values)[N]) {
@@ -180,9 +219,31 @@ __device__ void tn_finish_products(Registers &...registers) {
   (tn_pin(registers), ...);
 }
 
-// In a block of three warpgroups, the one that fetches gives its registers to the other two.
-__device__ inline void tn_give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 40;"); }
-__device__ inline void tn_take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 232;"); }
+// The warpgroup that fetches gives its registers to the two or three that multiply.
+template <int TAKERS = 2>
+__device__ void tn_give_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(TAKERS == 2 ? 40 : 32));
+}
+
+template <int TAKERS = 2>
+__device__ void tn_take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(TAKERS == 2 ? 232 : 160));
+}
+
+// Two warpgroups go through some stretch of code in turn, the first one first.
+struct tn_turns {
+  int warpgroup;
+
+  __device__ void begin() const {
+    if (warpgroup == 1) pass();
+  }
+  __device__ void take() const {
+    asm volatile("bar.sync %0, %1;" : : "r"(1 + warpgroup), "n"(2 * TN_WARPGROUP) : "memory");
+  }
+  __device__ void pass() const {
+    asm volatile("bar.arrive %0, %1;" : : "r"(2 - warpgroup), "n"(2 * TN_WARPGROUP) : "memory");
+  }
+};
 
 #endif  // __CUDA_ARCH_FEAT_SM90_ALL
 

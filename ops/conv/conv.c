@@ -63,6 +63,15 @@ static tenon_status shape_2d(tenon_call *call) {
   return declare_result(call);
 }
 
+tenon_status tn_finish_conv(const tenon_call *call, const tenon_tensor *product) {
+  TENON_SCOPED tenon_tensor bias = {0};
+  if (call->inputs[BIAS])
+    TENON_TRY(tenon_tensor_reshape(call->inputs[BIAS], product->rank - 1,
+                                   (int64_t[]){product->shape[1], 1, 1, 1}, &bias));
+  return tn_finish_product(call, product, tn_if_set(&bias),
+                           ((const tn_conv_plan *)call->plan)->epilogue);
+}
+
 static tenon_status run(tenon_call *call) {
   const tenon_tensor *y = call->outputs[0];
   bool is_done = tenon_tensor_count(y) == 0;
@@ -70,7 +79,7 @@ static tenon_status run(tenon_call *call) {
   if (is_done) return TENON_OK;
   int64_t sizes[TENON_MAX_RANK];
   const int rank = measure_product(call, sizes);
-  TENON_SCOPED tenon_tensor x = {0}, product = {0}, bias = {0};
+  TENON_SCOPED tenon_tensor x = {0}, product = {0};
   if (tn_fits_output(call, rank, sizes) && tenon_tensor_is_contiguous(y)) {
     product = tenon_tensor_retain(y);
   } else {
@@ -78,11 +87,7 @@ static tenon_status run(tenon_call *call) {
   }
   TENON_TRY(tenon_contiguous(call->request, call->inputs[X], &x));
   TENON_TRY(tn_convolve_in_pieces(call, &x, call->inputs[WEIGHT], &product));
-  if (call->inputs[BIAS])
-    TENON_TRY(
-        tenon_tensor_reshape(call->inputs[BIAS], rank - 1, (int64_t[]){sizes[1], 1, 1, 1}, &bias));
-  return tn_finish_product(call, &product, tn_if_set(&bias),
-                           ((const tn_conv_plan *)call->plan)->epilogue);
+  return tn_finish_conv(call, &product);
 }
 
 #define CONVOLUTION(options, residual_flags)                                               \

@@ -17,6 +17,16 @@ typedef struct tn_conv_plan {
 
 TN_FITS_IN_PLAN(tn_conv_plan);
 
+// Whether the padding after the pixels could be the same as that before them.
+static inline bool tn_pads_evenly(const tn_window_axis *axis) {
+  const int64_t room =
+      axis->pixels + axis->padding - 1 - tn_pixel_under(axis, axis->windows - 1, axis->taps - 1);
+  return room >= 0 && room < axis->stride;
+}
+
+// Writes the output, with the bias and the rest of the epilogue.
+TN_C_LINKAGE tenon_status tn_finish_conv(const tenon_call *call, const tenon_tensor *product);
+
 // ---- im2col and matmul ----
 
 // Writes `columns` [planes, taps, windows], for some of the windows of contiguous planes.
@@ -43,13 +53,11 @@ TN_C_LINKAGE tenon_status tn_prepare_conv(tenon_call *call);
 // Sets `*is_done` unless the shapes or the layouts do not suit.
 TN_C_LINKAGE tenon_status tn_try_implicit_conv(tenon_call *call, bool *is_done);
 
-// Writes x [N, C, H, W] as `out` [N, rows, columns, depth], in which a pixel holds the channels of
-// `stacked` rows of x. Zeros fill its depth and the padding.
-typedef struct tn_row_stacking {
-  int64_t stacked, top, left;  // The last two are the padding.
-} tn_row_stacking;
-
+// Writes a channels-last `out`, in which a pixel holds the channels of all the rows of x that are
+// under one window. Zeros fill the rest of a pixel, and the padding, of which there is `left` in a
+// row.
 TN_C_LINKAGE tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x,
-                                             tn_row_stacking how, const tenon_tensor *out);
+                                             const tn_window_axis *rows, int64_t left,
+                                             const tenon_tensor *out);
 
 #endif  // TENON_OPS_CONV_CONV_H_

@@ -34,7 +34,8 @@ constexpr int PIECE = 8;
 
 struct stacking {
   tenon_tensor x;
-  tn_row_stacking how;
+  tn_window_axis y;
+  int64_t left, to_next_level;
   tn_divisor channels, pieces, columns, rows;
   int64_t count;
   void *out;
@@ -47,17 +48,23 @@ __global__ void __launch_bounds__(THREADS) stack_rows(const __grid_constant__ st
   for (int64_t index = tn_thread_index(); index < j.count; index += tn_thread_count()) {
     int64_t image = index;
     int level = PIECE * tn_peel(image, j.pieces), channel = tn_peel(level, j.channels);
-    const int64_t x = tn_peel(image, j.columns) - j.how.left;
-    const int64_t top = tn_peel(image, j.rows) * j.how.stacked - j.how.top;
-    const Bits *column = static_cast<const Bits *>(j.x.data) + image * strides[0] + x * strides[3];
+    const int64_t x = tn_peel(image, j.columns) - j.left;
+    const int64_t top = tn_pixel_under(&j.y, tn_peel(image, j.rows), 0);
+    int64_t y = top + level * j.y.dilation;
+    const Bits *from = static_cast<const Bits *>(j.x.data) + image * strides[0] +
+                       channel * strides[1] + y * strides[2] + x * strides[3];
+    const auto is_on_image = [&] {
+      return level < j.y.taps && y >= 0 && y < sizes[2] && x >= 0 && x < sizes[3];
+    };
+    bool is_read = is_on_image();
     tn_vector<Bits, PIECE> piece;
 #pragma unroll
     for (Bits &element : piece.at) {
-      const int64_t y = top + level;
-      const bool is_on_image =
-          level < j.how.stacked && y >= 0 && y < sizes[2] && x >= 0 && x < sizes[3];
-      element = is_on_image ? column[channel * strides[1] + y * strides[2]] : 0;
-      if (++channel == sizes[1]) channel = 0, level++;
+      element = is_read ? *from : 0;
+      from += strides[1];
+      if (++channel < static_cast<int>(sizes[1])) continue;
+      channel = 0, level++, y += j.y.dilation, from += j.to_next_level;
+      is_read = is_on_image();
     }
     static_cast<tn_vector<Bits, PIECE> *>(j.out)[index] = piece;
   }
@@ -75,14 +82,16 @@ tenon_status tn_im2col_cuda(const tenon_call *call, const tn_im2col *job) {
                       {tenon_grid_size(job->rows * job->windows, THREADS), THREADS}, *job, by);
 }
 
-tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x, tn_row_stacking how,
-                                const tenon_tensor *out) {
+tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x,
+                                const tn_window_axis *rows, int64_t left, const tenon_tensor *out) {
   const stacking j = {*x,
-                      how,
+                      *rows,
+                      left,
+                      rows->dilation * x->strides[2] - x->shape[1] * x->strides[1],
                       tn_make_divisor(x->shape[1]),
-                      tn_make_divisor(out->shape[3] / PIECE),
+                      tn_make_divisor(out->shape[1] / PIECE),
+                      tn_make_divisor(out->shape[3]),
                       tn_make_divisor(out->shape[2]),
-                      tn_make_divisor(out->shape[1]),
                       tenon_tensor_count(out) / PIECE,
                       out->data};
   return tn_launch_dependent(

@@ -1,50 +1,63 @@
-// A convolution in one or two dimensions as an implicit GEMM, whose steps are 64 channels of a tap.
+// A convolution in one or two dimensions as an implicit GEMM on channels-last data: Tenon's own on
+// Hopper, or else cuDNN's for halves.
 //
-// A network's first layer has only a few channels. So the rows that one stride passes over are
-// stacked in each pixel, and then a window's adjacent pixels are read as the channels of one tap.
-// A 7x7 window with a stride of 2 on 3 channels thus becomes four taps of 56.
+// A network's first layer has only a few channels. So each pixel is given the channels of all the
+// rows under a window, which leaves a window of one row. The GEMM reads that row's pixels as the
+// channels of one tap. A 7x7 window on 3 channels thus becomes one tap of 168.
+#include <string.h>
+
 #include "ops/conv/conv.h"
 
-enum { DEPTH_ALIGNMENT = 8 };
+// For groups with more channels than this, im2col beats cuDNN, by ten times for wav2vec2's.
+enum { DEPTH_ALIGNMENT = 8, MOST_CHANNELS_IN_CUDNN_GROUP = 32 };
 
-// The weight's geometry. A 1-D convolution has one row.
+// The weight's geometry once any rows are stacked. A 1-D convolution has one row.
 typedef struct filter {
-  int64_t channels, height, width, stride_y;
-  bool stacks_rows;
-  int64_t depth;  // Of a pixel with stacked rows.
+  int64_t count, groups, channels, height, width;
+  int64_t stacked_rows;  // Or 0.
 } filter;
-
-static int64_t item_from_end(tenon_int_list list, int from_end) {
-  return from_end < list.count ? list.items[list.count - 1 - from_end] : 1;
-}
 
 static filter describe_filter(const tenon_call *call) {
   const tenon_conv_options *options = call->options;
   const tenon_tensor *weight = call->inputs[TN_GEMM_WEIGHT];
-  filter f = {.channels = weight->shape[1],
-              .height = weight->rank == 4 ? weight->shape[2] : 1,
-              .width = tn_size_from_end(weight, 0),
-              .stride_y = item_from_end(options->window.stride, 1)};
-  f.stacks_rows = f.channels % DEPTH_ALIGNMENT && options->groups == 1 && f.stride_y > 0 &&
-                  f.stride_y <= f.height && item_from_end(options->window.dilation, 0) == 1 &&
-                  item_from_end(options->window.dilation, 1) == 1;
-  if (f.stacks_rows)
-    f.depth = tn_ceil_div(f.stride_y * f.channels, DEPTH_ALIGNMENT) * DEPTH_ALIGNMENT;
+  const tenon_int_list dilation = options->window.dilation;
+  filter f = {weight->shape[0],
+              options->groups,
+              weight->shape[1],
+              weight->rank == 4 ? weight->shape[2] : 1,
+              tn_size_from_end(weight, 0),
+              0};
+  if (f.channels % DEPTH_ALIGNMENT == 0 || f.groups > 1 ||
+      (dilation.count && dilation.items[dilation.count - 1] != 1))
+    return f;
+  f.stacked_rows = f.height;
+  f.channels = tn_ceil_div(f.height * f.channels, DEPTH_ALIGNMENT) * DEPTH_ALIGNMENT;
+  f.height = 1;
   return f;
 }
 
-bool tn_conv_packs(const tenon_call *call) {
+typedef enum method { IN_PIECES, OWN, CUDNN } method;
+
+static method choose_method(const tenon_call *call) {
   const tenon_conv_options *options = call->options;
   const tenon_tensor *weight = call->inputs[TN_GEMM_WEIGHT], *bias = call->inputs[TN_GEMM_BIAS];
   if (!options->free_layout || options->precision == TENON_PRECISION_IEEE || !weight ||
       weight->rank < 3 || weight->rank > 4 || options->groups < 1 ||
       weight->shape[0] % options->groups || tenon_tensor_count(weight) == 0 ||
       (bias && (bias->dtype != weight->dtype || tenon_tensor_count(bias) != weight->shape[0])))
-    return false;
+    return IN_PIECES;
   const filter f = describe_filter(call);
-  return tn_can_pack(call, weight->dtype, options->groups, weight->shape[0] / options->groups,
-                     f.height * f.width, f.stacks_rows ? f.depth : f.channels);
+  if (tn_can_pack(call, weight->dtype, f.groups, f.count / f.groups, f.height * f.width,
+                  f.channels))
+    return OWN;
+  return tn_is_half(weight->dtype) &&
+                 (f.groups == 1 || f.channels <= MOST_CHANNELS_IN_CUDNN_GROUP) &&
+                 tenon_call_has_cudnn(call)
+             ? CUDNN
+             : IN_PIECES;
 }
+
+bool tn_conv_packs(const tenon_call *call) { return choose_method(call) != IN_PIECES; }
 
 // Only the description changes.
 static tenon_tensor as_images(const tenon_tensor *x) {
@@ -56,81 +69,97 @@ static tenon_tensor as_images(const tenon_tensor *x) {
   return images;
 }
 
-static tenon_status stack_rows(tenon_call *call, const tenon_tensor *x, const filter *f,
-                               tn_row_stacking how, int64_t rows, int64_t columns,
-                               tenon_tensor *out) {
+// Makes `*out` a channels-last [N, C, H, W] of x, for windows along `rows` and `columns`.
+static tenon_status arrange(tenon_call *call, const tenon_tensor *x, const filter *f,
+                            const tn_window_axis *rows, const tn_window_axis *columns,
+                            tenon_tensor *out) {
   const tenon_tensor images = as_images(x);
-  TENON_TRY(tenon_tensor_empty(call->request, x->dtype,
-                               TENON_DIMS(x->shape[0], rows, columns, f->depth), out));
-  return TN_HAS_CUDA ? tn_stack_rows_cuda(call, &images, how, out) : TENON_UNSUPPORTED;
+  if (f->stacked_rows) {
+    const int64_t width = (columns->windows - 1) * columns->stride + columns->taps;
+    TENON_TRY(tn_empty_channels_last(
+        call, x->dtype, TENON_DIMS(x->shape[0], f->channels, rows->windows, width), out));
+    return TN_HAS_CUDA ? tn_stack_rows_cuda(call, &images, rows, columns->padding, out)
+                       : TENON_UNSUPPORTED;
+  }
+  if (tenon_tensor_has_layout(x, TENON_LAYOUT_CHANNELS_LAST) &&
+      (uintptr_t)x->data % TN_VECTOR_BYTES == 0) {
+    *out = tenon_tensor_retain(&images);
+    return TENON_OK;
+  }
+  TENON_TRY(tn_empty_channels_last(call, x->dtype, 4, images.shape, out));
+  return tenon_copy(call->request, &images, out);
 }
 
 tenon_status tn_prepare_conv(tenon_call *call) {
-  if (!tn_conv_packs(call)) return TENON_OK;
-  const tenon_tensor *weight = call->inputs[TN_GEMM_WEIGHT];
+  const method how = choose_method(call);
+  if (how == IN_PIECES) return TENON_OK;
   const filter f = describe_filter(call);
-  const int64_t filters = weight->shape[0];
-  TENON_SCOPED tenon_tensor source = {0};
-  if (f.stacks_rows) {
-    const int64_t taps = tn_ceil_div(f.height, f.stride_y);
-    TENON_TRY(
-        stack_rows(call, weight, &f, (tn_row_stacking){f.stride_y, 0, 0}, taps, f.width, &source));
-    TENON_TRY(tenon_tensor_reshape(&source, TENON_DIMS(filters, taps, f.width * f.depth), &source));
+  const tn_window_axis rows = {.taps = f.stacked_rows, .dilation = 1, .windows = 1},
+                       columns = {.taps = f.width, .windows = 1};
+  TENON_SCOPED tenon_tensor weight = {0};
+  TENON_TRY(arrange(call, call->inputs[TN_GEMM_WEIGHT], &f, &rows, &columns, &weight));
+  if (how == CUDNN) return tn_keep_weights(call, &weight);
+  const int64_t taps = f.stacked_rows ? 1 : f.height * f.width;
+  TENON_TRY(tenon_tensor_permute(&weight, TENON_DIMS(0, 2, 3, 1), &weight));
+  TENON_TRY(tenon_tensor_reshape(
+      &weight, TENON_DIMS(f.count, taps, f.height * f.width / taps * f.channels), &weight));
+  return tn_pack_weights(call, &weight, f.groups);
+}
+
+static tenon_status try_own(tenon_call *call, const filter *f, const tenon_tensor *x,
+                            const tn_window_axis *axes, bool *is_done) {
+  const tn_conv_plan *plan = call->plan;
+  const int64_t pixel = x->shape[1], row = x->shape[3] * pixel;
+  tn_pixels pixels = {x->data, x->shape[0], axes[0], axes[1], x->shape[2] * row, row, pixel};
+  if (f->stacked_rows) {
+    pixels.x_stride *= axes[1].stride;
+    pixels.x = (tn_window_axis){axes[1].windows, 1, 1, 0, 1, axes[1].windows};
+  }
+  return tn_try_implicit_gemm(call, &pixels, plan->precision, plan->epilogue, is_done);
+}
+
+static tenon_status try_cudnn(tenon_call *call, const filter *f, const tenon_tensor *x,
+                              const tn_window_axis *axes, bool *is_done) {
+  const tenon_tensor *y = call->outputs[0];
+  const int64_t sizes[] = {x->shape[0], f->count, axes[0].windows, axes[1].windows};
+  TENON_SCOPED tenon_tensor product = {0};
+  const tenon_tensor images = as_images(y);
+  if (!tn_pads_evenly(&axes[0]) || !tn_pads_evenly(&axes[1]) ||
+      memcmp(images.shape, sizes, sizeof sizes) != 0)
+    return TENON_OK;
+  if (tn_fits_output(call, y->rank, y->shape) && (uintptr_t)y->data % TN_VECTOR_BYTES == 0) {
+    product = tenon_tensor_retain(y);
   } else {
-    TENON_TRY(
-        tenon_tensor_reshape(weight, TENON_DIMS(filters, f.channels, f.height * f.width), &source));
-    TENON_TRY(tenon_tensor_permute(&source, TENON_DIMS(0, 2, 1), &source));
+    TENON_TRY(tn_empty_channels_last(call, y->dtype, y->rank, y->shape, &product));
   }
-  return tn_pack_weights(call, &source, ((const tenon_conv_options *)call->options)->groups);
-}
-
-static tenon_status find_stacked_pixels(tenon_call *call, const filter *f, tenon_tensor *copy,
-                                        tn_pixels *out) {
-  const tn_window_axis *y = &((const tn_conv_plan *)call->plan)->grid.axes[1], *x = y + 1;
-  const int64_t taps = tn_ceil_div(y->taps, y->stride), rows = y->windows + taps - 1;
-  const int64_t columns = (x->windows - 1) * x->stride + x->taps;
-  TENON_TRY(stack_rows(call, call->inputs[TN_GEMM_X], f,
-                       (tn_row_stacking){y->stride, y->padding, x->padding}, rows, columns, copy));
-  *out = (tn_pixels){copy->data,
-                     copy->shape[0],
-                     {rows, taps, 1, 0, 1, y->windows},
-                     {x->windows, 1, 1, 0, 1, x->windows},
-                     copy->strides[0],
-                     copy->strides[1],
-                     x->stride * f->depth};
-  return TENON_OK;
-}
-
-static tenon_status find_pixels(tenon_call *call, tenon_tensor *copy, tn_pixels *out) {
-  const tn_window_grid *grid = &((const tn_conv_plan *)call->plan)->grid;
-  const tenon_tensor *x = call->inputs[TN_GEMM_X];
-  if (!tn_has_aligned_rows(x, 1)) {
-    TENON_TRY(tn_empty_channels_last(call, x->dtype, x->rank, x->shape, copy));
-    TENON_TRY(tenon_copy(call->request, x, copy));
-    x = copy;
-  }
-  tenon_tensor images = as_images(x);
-  // A tensor map checks even a stride that is never stepped.
-  const int inner[] = {2, -1, 3, 1};
-  for (int dim = 3; dim >= 0; dim--) {
-    if (dim != 1 && images.shape[dim] == 1)
-      images.strides[dim] = images.shape[inner[dim]] * images.strides[inner[dim]];
-  }
-  *out = (tn_pixels){images.data,       images.shape[0],   grid->axes[1],    grid->axes[2],
-                     images.strides[0], images.strides[2], images.strides[3]};
-  return TENON_OK;
+  const tenon_tensor result = as_images(&product);
+  const tenon_status status = tenon_call_convolve(
+      call, &(tenon_convolution){sizeof(tenon_convolution),
+                                 x,
+                                 &((const tn_packed_weights *)call->state)->source,
+                                 &result,
+                                 {axes[0].stride, axes[1].stride},
+                                 {axes[0].padding, axes[1].padding},
+                                 {axes[0].dilation, axes[1].dilation},
+                                 f->groups});
+  if (status == TENON_UNSUPPORTED) return TENON_OK;
+  *is_done = true;
+  return status == TENON_OK ? tn_finish_conv(call, &product) : status;
 }
 
 tenon_status tn_try_implicit_conv(tenon_call *call, bool *is_done) {
-  const tn_conv_plan *plan = call->plan;
   const tenon_tensor *y = call->outputs[0];
-  if (y->rank != call->inputs[TN_GEMM_X]->rank ||
-      !tenon_tensor_has_layout(y, TENON_LAYOUT_CHANNELS_LAST))
+  if (y->rank != call->inputs[TN_GEMM_X]->rank || tenon_tensor_count(call->inputs[TN_GEMM_X]) == 0)
     return TENON_OK;
   const filter f = describe_filter(call);
-  TENON_SCOPED tenon_tensor copy = {0};
-  tn_pixels pixels;
-  TENON_TRY(f.stacks_rows ? find_stacked_pixels(call, &f, &copy, &pixels)
-                          : find_pixels(call, &copy, &pixels));
-  return tn_try_implicit_gemm(call, &pixels, plan->precision, plan->epilogue, is_done);
+  const tn_window_grid *grid = &((const tn_conv_plan *)call->plan)->grid;
+  tn_window_axis axes[] = {grid->axes[1], grid->axes[2]};
+  TENON_SCOPED tenon_tensor x = {0};
+  TENON_TRY(arrange(call, call->inputs[TN_GEMM_X], &f, &axes[0], &axes[1], &x));
+  if (f.stacked_rows) {
+    axes[0] = (tn_window_axis){x.shape[2], 1, 1, 0, 1, x.shape[2]};
+    axes[1].pixels = x.shape[3], axes[1].padding = 0;
+  }
+  return (((const tn_packed_weights *)call->state)->tiles ? try_own : try_cudnn)(call, &f, &x, axes,
+                                                                                 is_done);
 }

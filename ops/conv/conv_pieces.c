@@ -20,14 +20,9 @@ static bool is_own_columns(const tn_window_grid *grid) {
 
 // The tuned op has only two dimensions, and pads both sides of each alike.
 static bool suits_unfold(const tn_window_grid *grid) {
-  bool suits = grid->axes[0].pixels == 1 && grid->axes[0].taps * grid->axes[0].windows == 1 &&
-               grid->axes[0].padding == 0;
-  for (const tn_window_axis *axis = grid->axes + 1; axis < grid->axes + TN_GRID_AXES; axis++) {
-    const int64_t room =
-        axis->pixels + axis->padding - 1 - tn_pixel_under(axis, axis->windows - 1, axis->taps - 1);
-    suits &= room >= 0 && room < axis->stride;
-  }
-  return suits;
+  return grid->axes[0].pixels == 1 && grid->axes[0].taps * grid->axes[0].windows == 1 &&
+         grid->axes[0].padding == 0 && tn_pads_evenly(&grid->axes[1]) &&
+         tn_pads_evenly(&grid->axes[2]);
 }
 
 // `columns` gets the piece's planes times taps times windows, in some contiguous shape.

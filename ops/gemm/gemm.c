@@ -13,16 +13,28 @@ bool tn_can_pack(const tenon_call *call, tenon_dtype dtype, int64_t groups, int6
          groups * taps * channels < MOST_COUNT && tn_has_warpgroup_mma(call);
 }
 
-tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64_t groups) {
+tenon_status tn_keep_weights(tenon_call *call, const tenon_tensor *source) {
   tn_packed_weights *packed = call->state = tenon_host_alloc(1, sizeof *packed);
   if (!packed) return TENON_OUT_OF_MEMORY;
-  *packed = (tn_packed_weights){.source = tenon_tensor_retain(source),
-                                .groups = (int)groups,
-                                .filters = (int)(source->shape[0] / groups),
-                                .taps = (int)source->shape[1],
-                                .channels = (int)source->shape[2],
-                                .has_bias = call->inputs[TN_GEMM_BIAS]};
-  return TN_HAS_CUDA ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS]) : TENON_UNSUPPORTED;
+  packed->source = tenon_tensor_retain(source);
+  return TENON_OK;
+}
+
+tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64_t groups) {
+  TENON_TRY(tn_keep_weights(call, source));
+  tn_packed_weights *packed = call->state;
+  packed->groups = (int)groups;
+  packed->filters = (int)(source->shape[0] / groups);
+  packed->taps = (int)source->shape[1];
+  packed->channels = (int)source->shape[2];
+  packed->has_bias = call->inputs[TN_GEMM_BIAS];
+  TENON_TRY(TN_HAS_CUDA ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS])
+                        : TENON_UNSUPPORTED);
+  // Only float32 reads its source again.
+  if (source->dtype == TENON_FLOAT32) return TENON_OK;
+  tenon_tensor_release(&packed->source);
+  packed->source.dtype = source->dtype;
+  return TENON_OK;
 }
 
 void tn_release_packed(void *state) {

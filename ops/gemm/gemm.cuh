@@ -51,7 +51,7 @@ struct tn_gemm_axis {
 };
 
 struct tn_gemm_job {
-  CUtensorMap map;
+  CUtensorMap map, residual_map;
   bool is_im2col;  // Otherwise the map is of a matrix.
   tn_pixels pixels;
   tn_gemm_axis y, x;
@@ -62,7 +62,7 @@ struct tn_gemm_job {
   int rows, row_tiles, column_tiles, tiles;
   int splits;  // The blocks of a cluster, which share one tile's steps.
   void *out;
-  const void *residual;
+  bool has_residual;
   tenon_activation activation;
   bool allows_tf32;
   tn_range_check check_range;
@@ -82,7 +82,7 @@ struct tn_gemm_tile {
 enum tn_schedule {
   // One warpgroup and one tile, for small products. Two blocks fit on a multiprocessor.
   TN_SOLO,
-  // Two, which each take half the rows of tile after tile.
+  // Two or three, which each take 64 rows of tile after tile.
   TN_COOPERATIVE,
   // Two, which take whole tiles in turn, so that one's epilogue hides behind the other's products.
   TN_PING_PONG,

@@ -55,6 +55,8 @@ TN_C_LINKAGE bool tn_can_pack(const tenon_call *call, tenon_dtype dtype, int64_t
 // For a prepare step. Sets call->state, with the call's bias.
 TN_C_LINKAGE tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source,
                                           int64_t groups);
+// The same for a library, which takes the weights as they are. There are then no tiles.
+TN_C_LINKAGE tenon_status tn_keep_weights(tenon_call *call, const tenon_tensor *source);
 TN_C_LINKAGE void tn_release_packed(void *state);
 
 // Images whose pixels each hold their channels side by side. A matrix is one row of pixels.

@@ -13,33 +13,52 @@ int64_t count_tiles(const tn_gemm_job &job, const tn_gemm_kernel &kernel) {
          job.weights.groups;
 }
 
-// In clocks, for the busiest multiprocessor.
+// In clocks. These were fitted to the times of every kernel on the layers of transformers and CNNs.
+struct costs {
+  double start, solo_start;                // Of a kernel, and of each two blocks of a solo one.
+  double least_step;                       // For a block that has a multiprocessor to itself.
+  double store, gelu, residual, exchange;  // For each result.
+  double cluster_barrier;
+};
+
+constexpr costs OF_HALVES = {2500, 1500, 310, 0.14, 0.08, 0.04, 0.25, 700};
+constexpr costs OF_FLOATS = {5000, 3000, 1150, 0.3, 0.06, 0.06, 0.25, 1200};
+
 double estimate(const tenon_call *call, const tn_gemm_job &job, choice c) {
   const tn_gemm_kernel &k = *c.kernel;
-  const bool is_float = job.weights.source.dtype == TENON_FLOAT32;
-  const double products = k.rows * k.columns / 32.0 * (is_float ? 3 : 1);
-  const double loads = (k.rows + k.columns) * TN_ROW_BYTES * (is_float ? 2 : 1) / 56.0;
-  const double epilogue =
-      k.rows * k.columns / 12.0 * (job.activation >= TENON_ACTIVATION_GELU ? 3 : 1);
-  const double rounds = tn_ceil_div(count_tiles(job, k) * c.splits, call->device->multiprocessors);
-  const double step = is_float && k.schedule == TN_SOLO ? 800 : fmax(products, loads);
-  return rounds * tn_ceil_div(job.steps, c.splits) * step +
-         (k.schedule == TN_PING_PONG ? 1.5 : rounds) * epilogue +
-         (c.splits > 1 ? 1200 * rounds : 0);
+  const bool is_float = job.weights.source.dtype == TENON_FLOAT32, is_solo = k.schedule == TN_SOLO;
+  const costs &cost = is_float ? OF_FLOATS : OF_HALVES;
+  // Large clusters leave some multiprocessors out.
+  const int64_t processors = c.splits > 2 ? tn_ceil_div(call->device->multiprocessors * 10, 11)
+                                          : call->device->multiprocessors;
+  const int64_t rounds = tn_ceil_div(count_tiles(job, k) * c.splits, processors),
+                pairs = tn_ceil_div(rounds, 2);
+  const double results = k.rows * k.columns, products = results / 32;
+  const double loading = 2.4 * (k.rows + k.columns), splitting = 7.8 * k.rows;
+  const double step = is_float ? 3 * products + splitting : fmax(products, loading);
+  const double loop = tn_ceil_div(job.steps, c.splits) *
+                      (is_solo && rounds == 1 ? fmax(step, cost.least_step) : step);
+  const double work = results * ((job.activation >= TENON_ACTIVATION_GELU) * cost.gelu +
+                                 job.has_residual * cost.residual);
+  const double epilogue = results * cost.store + work +
+                          (c.splits > 1 ? cost.cluster_barrier + results * cost.exchange : 0);
+  // A large block cannot start beside the kernel before it, and a cluster of them waits longest.
+  const double start = c.splits > 1 ? 2 * cost.start : cost.start;
+  // One warpgroup stores as fast as two, but computes half as fast.
+  if (k.schedule == TN_PING_PONG)
+    return start + fmax(rounds * loop + epilogue + work, pairs * (loop + epilogue + work));
+  return (is_solo ? pairs * cost.solo_start : start) + rounds * (loop + epilogue);
 }
 
 choice choose(const tenon_call *call, const tn_gemm_job &job) {
   choice best = {};
   for (const tn_gemm_kernel *k = tn_gemm_kernels(job.weights.source.dtype); k->launch; k++) {
-    const int most_splits = k->schedule == TN_SOLO ? min(tn_largest_cluster(call), job.steps) : 1;
+    const int most_splits =
+        k->schedule == TN_PING_PONG ? 1 : min(tn_largest_cluster(call), job.steps);
     for (choice c = {k, 1}; c.splits <= most_splits; c.splits *= 2) {
       if (!best.kernel || estimate(call, job, c) < estimate(call, job, best)) best = c;
     }
   }
-  if (const char *forced = getenv("TN_FORCE")) {  // EXPERIMENT
-    best = {tn_gemm_kernels(job.weights.source.dtype) + (forced[0] - '0'),
-            forced[1] - '0'};  // EXPERIMENT
-  }  // EXPERIMENT
   return best;
 }
 
@@ -75,22 +94,32 @@ bool is_matrix(const tn_pixels &p) {
          (p.images == 1 || p.image_stride == p.y.pixels * p.x.pixels * p.x_stride);
 }
 
+cuuint32_t element_size(const tn_gemm_job &job) {
+  return tenon_dtype_size(job.weights.source.dtype);
+}
+
+CUtensorMapDataType element_type(const tn_gemm_job &job) {
+  return element_size(job) == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+}
+
+// A box is so many rows of TN_ROW_BYTES.
+tenon_status map_matrix(const tn_gemm_job &job, const void *data, cuuint64_t columns,
+                        cuuint64_t stride, cuuint32_t rows, CUtensorMap *out) {
+  const cuuint64_t sizes[] = {columns, cuuint64_t(job.rows)},
+                   stride_bytes = stride * element_size(job);
+  const cuuint32_t box[] = {TN_ROW_BYTES / element_size(job), rows}, steps[] = {1, 1};
+  return DRIVER_CALL(cuTensorMapEncodeTiled, out, element_type(job), 2, const_cast<void *>(data),
+                     sizes, &stride_bytes, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 tenon_status map_pixels(tn_gemm_job &job, cuuint32_t rows) {
   const tn_pixels &p = job.pixels;
-  const cuuint64_t size = tenon_dtype_size(job.weights.source.dtype),
-                   channels = job.weights.groups * job.weights.channels;
-  const CUtensorMapDataType type =
-      size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const cuuint64_t size = element_size(job), channels = job.weights.groups * job.weights.channels;
+  if (!job.is_im2col) return map_matrix(job, p.data, channels, p.x_stride, rows, &job.map);
   const cuuint64_t strides[] = {p.x_stride * size, p.y_stride * size, p.image_stride * size};
   const cuuint32_t steps[] = {1, cuuint32_t(p.x.stride), cuuint32_t(p.y.stride), 1};
-  const cuuint32_t box[] = {cuuint32_t(TN_ROW_BYTES / size), rows};
-  void *data = const_cast<void *>(p.data);
-  if (!job.is_im2col) {
-    const cuuint64_t sizes[] = {channels, cuuint64_t(job.rows)};
-    return DRIVER_CALL(cuTensorMapEncodeTiled, &job.map, type, 2, data, sizes, strides, box, steps,
-                       CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  }
   // The corners are where the first and the last window start, from the first and the last pixel.
   const auto overhang = [](const tn_window_axis &axis) {
     return static_cast<int>((axis.windows - 1) * axis.stride - axis.padding - (axis.pixels - 1));
@@ -98,10 +127,10 @@ tenon_status map_pixels(tn_gemm_job &job, cuuint32_t rows) {
   const cuuint64_t sizes[] = {channels, cuuint64_t(p.x.pixels), cuuint64_t(p.y.pixels),
                               cuuint64_t(p.images)};
   const int lower[] = {-job.x.padding, -job.y.padding}, upper[] = {overhang(p.x), overhang(p.y)};
-  return DRIVER_CALL(cuTensorMapEncodeIm2col, &job.map, type, 4, data, sizes, strides, lower, upper,
-                     box[0], box[1], steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return DRIVER_CALL(cuTensorMapEncodeIm2col, &job.map, element_type(job), 4,
+                     const_cast<void *>(p.data), sizes, strides, lower, upper, TN_ROW_BYTES / size,
+                     rows, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                     CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 tn_gemm_axis narrow(const tn_window_axis &axis) {
@@ -126,7 +155,7 @@ tenon_status tn_implicit_gemm_cuda(tenon_call *call, const tn_pixels *pixels, co
   job.has_ragged_groups = job.weights.groups > 1 && job.weights.channels % TN_STEP != 0;
   job.rows = static_cast<int>(pixels->images * pixels->y.windows * pixels->x.windows);
   job.out = call->outputs[0]->data;
-  job.residual = residual;
+  job.has_residual = residual;
   job.activation = epilogue.activation;
   job.allows_tf32 = precision == TENON_PRECISION_TF32;
   job.check_range = {call, epilogue.check_range && job.weights.source.dtype == TENON_FLOAT16};
@@ -136,5 +165,8 @@ tenon_status tn_implicit_gemm_cuda(tenon_call *call, const tn_pixels *pixels, co
   job.column_tiles = static_cast<int>(tn_ceil_div(job.weights.filters, kernel->columns));
   job.tiles = static_cast<int>(count_tiles(job, *kernel));
   TENON_TRY(map_pixels(job, kernel->rows));
+  const int columns = job.weights.groups * job.weights.filters;
+  if (residual)
+    TENON_TRY(map_matrix(job, residual, columns, columns, kernel->rows, &job.residual_map));
   return kernel->launch(call, job);
 }

@@ -31,11 +31,19 @@ class tn_fetcher {
                  weights_ + plane * plane_stride(job), PLANE_BYTES);
   }
 
+  // Into the L2 cache.
+  __device__ void prefetch_weights(const tn_gemm_job &job) const {
+#pragma unroll
+    for (int plane = 0; plane < tn_planes<T>; plane++)
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+                   :
+                   : "l"(weights_ + plane * plane_stride(job)), "n"(PLANE_BYTES));
+  }
+
   template <typename Pipeline>
   __device__ void fetch_pixels(const tn_gemm_job &job, const Pipeline &ring) const {
-    fetch_box(job, ring.stage(), ring.filled(), channel_);
-    if (has_second_box(job))
-      fetch_box(job, ring.stage() + BOX_BYTES, ring.filled(), channel_ + BOX_CHANNELS);
+    fetch_box(job, ring, 0, channel_);
+    if (has_second_box(job)) fetch_box(job, ring, BOX_BYTES, channel_ + BOX_CHANNELS);
   }
 
   __device__ void advance(const tn_gemm_job &job) {
@@ -56,25 +64,19 @@ class tn_fetcher {
     return tn_planes<T> > 1 && channel_ + BOX_CHANNELS < job.weights.channels;
   }
 
-  __device__ void fetch_box(const tn_gemm_job &job, unsigned to, unsigned barrier,
+  template <typename Pipeline>
+  __device__ void fetch_box(const tn_gemm_job &job, const Pipeline &ring, unsigned offset,
                             int channel) const {
-    if (job.is_im2col) {
-      asm volatile(
-          "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
-          "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
-          :
-          : "r"(to), "l"(&job.map), "r"(barrier), "r"(first_channel_ + channel), "r"(x_), "r"(y_),
-            "r"(image_), "h"(static_cast<uint16_t>(tap_x_ * job.x.dilation)),
-            "h"(static_cast<uint16_t>(tap_y_ * job.y.dilation))
-          : "memory");
-    } else {
-      asm volatile(
-          "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
-          "[%0], [%1, {%3, %4}], [%2];"
-          :
-          : "r"(to), "l"(&job.map), "r"(barrier), "r"(first_channel_ + channel), "r"(image_)
-          : "memory");
-    }
+    if (!job.is_im2col) return ring.fetch_box(offset, &job.map, first_channel_ + channel, image_);
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
+        :
+        : "r"(ring.stage() + offset), "l"(&job.map), "r"(ring.filled()),
+          "r"(first_channel_ + channel), "r"(x_), "r"(y_), "r"(image_),
+          "h"(static_cast<uint16_t>(tap_x_ * job.x.dilation)),
+          "h"(static_cast<uint16_t>(tap_y_ * job.y.dilation))
+        : "memory");
   }
 
   const char *weights_;

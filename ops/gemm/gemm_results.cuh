@@ -3,27 +3,8 @@
 #ifndef TENON_OPS_GEMM_GEMM_RESULTS_CUH_
 #define TENON_OPS_GEMM_GEMM_RESULTS_CUH_
 
+#include "ops/common/activations.cuh"
 #include "ops/gemm/gemm.cuh"
-
-__device__ inline void tn_sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-// gelu(x) = relu(x) - |x| * P(Z > |x|). The polynomial is a minimax fit to the log of that tail,
-// and leaves an error of 1.3e-6, which is far below a half's rounding.
-__device__ inline float tn_gelu_for_halves(float x) {
-  constexpr float TERMS[] = {-4.5058276e-4F, 6.9544992e-3F, -0.051603776F,
-                             -0.46008299F,   -1.1508421F,   -1.0000115F};
-  const float size = fminf(fabsf(x), 6);
-  float log_tail = TERMS[0];
-#pragma unroll
-  for (int i = 1; i < 6; i++) log_tail = fmaf(log_tail, size, TERMS[i]);
-  return fmaf(-size, tn_exp2(log_tail), tn_max_or_nan(x, 0));
-}
-
-#define TN_DEFINE_FORMULA(op, summary, formula) \
-  __device__ inline float tn_##op##_formula(float x) { return formula; }
-TENON_UNARY_OPS(TN_DEFINE_FORMULA)
 
 // A warpgroup has BANDS of 64 rows. In each, a thread has two rows, and VECTORS of each row.
 template <typename T, int BANDS, int COLUMNS>
@@ -66,15 +47,6 @@ struct tn_results {
     }
   }
 
-  template <typename Function>
-  __device__ void map(Function function) {
-#pragma unroll
-    for (int i = 0; i < BANDS * COLUMNS / 2; i++) {
-      float &sum = sums[i / (COLUMNS / 2)][i % (COLUMNS / 2)];
-      sum = function(sum);
-    }
-  }
-
   // Joins each result with its filter's item.
   template <typename Join>
   __device__ void join_by_filter(const tn_gemm_job &job, const float *items, Join join) {
@@ -88,15 +60,19 @@ struct tn_results {
     }
   }
 
-  __device__ const T *residual_at(const tn_gemm_job &job, int r, int v) const {
-    return static_cast<const T *>(job.residual) +
-           job.offset_of(min(row(r), job.rows - 1), column(job, v));
-  }
-
-  __device__ void add_residual(const tn_gemm_job &job) {
+  // Adds a box of the residual, which holds two vectors for each thread of a row.
+  __device__ void add_residual(int box, unsigned address, int top) {
     for_each_vector([&](int r, int v, vector &values) {
+      if (v / 2 != box) return;
+      const int piece = v % 2 * 4 + threadIdx.x % 4;
+      uint4 bits;
+      asm volatile(
+          "ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+          : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+          : "r"(address + (row(r) - top) * TN_ROW_BYTES + (piece ^ threadIdx.x % TN_WARP / 4) * 16)
+          : "memory");
       vector residual;
-      tn_load_floats<T>(residual_at(job, r, v), residual);
+      tn_unpack_vector<T>(bits, residual);
 #pragma unroll
       for (int i = 0; i < WIDTH; i++) values[i] += residual[i];
     });
@@ -111,20 +87,31 @@ struct tn_results {
   }
   static __device__ int rank(const tn_gemm_job &job) { return blockIdx.x & (job.splits - 1); }
 
-  // Every block writes its part to the owner's shared memory, and the owner adds them in order.
-  __device__ void add_up_splits(const tn_gemm_job &job, float4 *exchange) {
+  // Every block sends its part to the owner's shared memory, and the owner adds them in order. The
+  // barrier counts the bytes, which spares the cluster a fence.
+  __device__ void add_up_splits(const tn_gemm_job &job, float4 *exchange, tn_barrier received) {
     const auto slot = [&](int r, int v, int from) {
       return exchange + (unit(r, v) - owner(job, r, v) + from) * (WIDTH / 4 * TN_WARP) +
              threadIdx.x % TN_WARP;
     };
+    // Until here, the others' stages were in use.
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
     for_each_vector([&](int r, int v, vector &values) {
-      auto *to =
-          static_cast<float4 *>(__cluster_map_shared_rank(slot(r, v, rank(job)), owner(job, r, v)));
 #pragma unroll
-      for (int i = 0; i < WIDTH; i += 4)
-        to[i / 4 * TN_WARP] = {values[i], values[i + 1], values[i + 2], values[i + 3]};
+      for (int i = 0; i < WIDTH; i += 4) {
+        asm volatile(
+            "{ .reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 "
+            "done, %1, %2; "
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, "
+            "%6}, [done]; }"
+            :
+            : "r"(tn_shared_address(slot(r, v, rank(job)) + i / 4 * TN_WARP)),
+              "r"(received.address), "r"(owner(job, r, v)), "f"(values[i]), "f"(values[i + 1]),
+              "f"(values[i + 2]), "f"(values[i + 3])
+            : "memory");
+      }
     });
-    tn_sync_cluster();
+    received.wait_for(0);
     for_each_vector([&](int r, int v, vector &values) {
       if (owner(job, r, v) != rank(job)) return;
 #pragma unroll
@@ -140,25 +127,16 @@ struct tn_results {
     });
   }
 
-  __device__ void activate(tenon_activation activation) {
-    if (activation == TENON_ACTIVATION_RELU) {
-      map([](float x) { return tn_max_or_nan(x, 0); });
-    } else if (activation == TENON_ACTIVATION_GELU) {
-      map([](float x) { return tn_planes<T> > 1 ? tn_gelu_formula(x) : tn_gelu_for_halves(x); });
-    } else if (activation == TENON_ACTIVATION_GELU_TANH) {
-      map([](float x) { return tn_gelu_tanh_formula(x); });
-    }
-  }
-
-  template <bool MAY_SPLIT>
-  __device__ void store(const tn_gemm_job &job) {
+  // The activation comes vector by vector, so that it runs while the stores drain.
+  template <bool MAY_SPLIT, typename Activate>
+  __device__ void store(const tn_gemm_job &job, Activate activate) {
     float largest = 0;
     T *first = static_cast<T *>(job.out) +
                job.offset_of(first_row, group * job.weights.filters + first_filter);
     for_each_vector([&](int r, int v, vector &values) {
-      if (row(r) >= job.rows || filter(v) >= job.weights.filters ||
-          (MAY_SPLIT && owner(job, r, v) != rank(job)))
-        return;
+      if (MAY_SPLIT && owner(job, r, v) != rank(job)) return;
+      activate(values);
+      if (row(r) >= job.rows || filter(v) >= job.weights.filters) return;
       if (std::is_same_v<T, __half>) largest = tn_largest_magnitude(values, largest);
       tn_store_floats<T>(first + job.offset_of(row(r) - first_row, filter(v) - first_filter),
                          values);

@@ -7,12 +7,14 @@
 
 namespace {
 
-constexpr int WIDTH = 8, VECTORS = 4, MOST_THREADS = TN_WIDEST_ROW_IN_REGISTERS / (WIDTH * VECTORS);
+constexpr int WIDTH = 8, MOST_VECTORS = 4,
+              MOST_THREADS = TN_WIDEST_ROW_IN_REGISTERS / (WIDTH * MOST_VECTORS);
+constexpr int WARPS_ON_PROCESSOR = 16;
 constexpr int WARPS = 4;  // In a block whose rows take one each.
 
-// blockDim.x threads share a row.
-template <typename T, typename Parameter>
-__global__ void __launch_bounds__(MOST_THREADS)
+// blockDim.x threads share a row, and keep their weights from one row to the next.
+template <typename T, typename Parameter, int VECTORS>
+__global__ void __launch_bounds__(MOST_THREADS, 2)
     layer_norm_in_registers(const __grid_constant__ tn_mixed_norm job,
                             const tn_range_check check_range) {
   const tn_layer_norm &j = job.rows;
@@ -24,23 +26,27 @@ __global__ void __launch_bounds__(MOST_THREADS)
   };
   const auto *weight = static_cast<const Parameter *>(j.weight),
              *bias = static_cast<const Parameter *>(j.bias);
-  for (const Parameter *parameter : {weight, bias}) {
-    const int own = threadIdx.x * WIDTH * VECTORS;
-    if (parameter && own < width && threadIdx.y == 0)
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(parameter + own));
-  }
-  tn_await_primary_in_turn();
+  const auto load_or = [&](const Parameter *row, float absent, float (&to)[VECTORS][WIDTH]) {
+#pragma unroll
+    for (int i = 0; i < VECTORS * WIDTH; i++) to[i / WIDTH][i % WIDTH] = absent;
+#pragma unroll
+    for (int v = 0; v < VECTORS; v++) {
+      if (row) load(row, v, to[v]);
+    }
+  };
+  // It is short, so the kernel after it needs the head start.
+  tn_await_primary();
+  float scales[VECTORS][WIDTH], shifts[VECTORS][WIDTH];
+  load_or(weight, 1, scales);
+  load_or(bias, -0.0F, shifts);
   for (int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y; row < j.rows;
        row += int64_t{gridDim.x} * blockDim.y) {
-    float x[VECTORS][WIDTH], other[VECTORS][WIDTH];
-    const auto join = [&](const auto *from, auto function) {
-      if (!from) return;
-#pragma unroll
-      for (int v = 0; v < VECTORS; v++) load(from, v, other[v]);
-#pragma unroll
-      for (int i = 0; i < VECTORS * WIDTH; i++)
-        x[i / WIDTH][i % WIDTH] = function(x[i / WIDTH][i % WIDTH], other[i / WIDTH][i % WIDTH]);
-    };
+    float x[VECTORS][WIDTH];
+    const int64_t next = row + int64_t{gridDim.x} * blockDim.y;
+    if (const int own = threadIdx.x * WIDTH * VECTORS; next < j.rows && own < width)
+      asm volatile("prefetch.global.L1 [%0];"
+                   :
+                   : "l"(static_cast<const T *>(j.x) + next * width + own));
     const auto mean_of = [&](auto function) {
       float total = 0;
 #pragma unroll
@@ -52,25 +58,28 @@ __global__ void __launch_bounds__(MOST_THREADS)
       }
       return tn_block_sum(total) / width;
     };
-    const auto add = [](float a, float b) { return a + b; };
 #pragma unroll
     for (int v = 0; v < VECTORS; v++) load(static_cast<const T *>(j.x) + row * width, v, x[v]);
-    join(job.residual ? static_cast<const T *>(job.residual) + row * width : nullptr, add);
+#pragma unroll
+    for (int v = 0; v < VECTORS && job.residual; v++) {
+      float residual[WIDTH];
+      load(static_cast<const T *>(job.residual) + row * width, v, residual);
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++) x[v][i] += residual[i];
+    }
     const float center = mean_of([](float value) { return value; });
     const float squares = mean_of([&](float &value) { return value -= center, value * value; });
     // What is left of the mean recovers its rounding, which matters only beside float32's.
     const float rest = std::is_same_v<T, float> ? mean_of([](float value) { return value; }) : 0;
     const float variance = squares - rest * rest;
     const float invstd = 1 / sqrtf((variance < 0 ? 0 : variance) + static_cast<float>(j.eps));
-#pragma unroll
-    for (int i = 0; i < VECTORS * WIDTH; i++)
-      x[i / WIDTH][i % WIDTH] = (x[i / WIDTH][i % WIDTH] - rest) * invstd;
-    join(weight, [](float a, float b) { return a * b; });
-    join(bias, add);
     float largest = 0;
 #pragma unroll
     for (int v = 0; v < VECTORS; v++) {
       if (column(v) >= width) break;
+#pragma unroll
+      for (int i = 0; i < WIDTH; i++)
+        x[v][i] = fmaf((x[v][i] - rest) * invstd, scales[v][i], shifts[v][i]);
       char *y = static_cast<char *>(j.y) +
                 (row * width + column(v)) * (job.y_dtype == TENON_FLOAT32 ? 4 : 2);
       TN_DISPATCH_NARROW_FLOAT(job.y_dtype, tn_store_floats, y, x[v]);
@@ -80,17 +89,25 @@ __global__ void __launch_bounds__(MOST_THREADS)
   }
 }
 
+template <typename T, typename Parameter>
+tenon_status launch_with(const tenon_call *call, const tn_mixed_norm &job) {
+  const auto warps =
+      static_cast<unsigned>(tn_ceil_div(job.rows.width, TN_WARP * WIDTH * MOST_VECTORS));
+  const int processors = call->device->multiprocessors;
+  const unsigned rows = warps == 1 && job.rows.rows > WARPS * processors ? WARPS : 1;
+  const int64_t at_once = tn_min(job.rows.rows, processors * tn_max(WARPS_ON_PROCESSOR / warps, 1));
+  const bool needs_all = job.rows.width > warps * TN_WARP * WIDTH * (MOST_VECTORS - 1);
+  return tn_launch_dependent(call,
+                             needs_all ? layer_norm_in_registers<T, Parameter, MOST_VECTORS>
+                                       : layer_norm_in_registers<T, Parameter, MOST_VECTORS - 1>,
+                             {tenon_grid_size(at_once, rows), {warps * TN_WARP, rows}}, job,
+                             tn_range_check(call, job.checks_range));
+}
+
 template <typename T>
 tenon_status launch(const tenon_call *call, const tn_mixed_norm &job) {
-  const auto warps = static_cast<unsigned>(tn_ceil_div(job.rows.width, TN_WARP * WIDTH * VECTORS));
-  const unsigned rows =
-      warps == 1 && job.rows.rows > WARPS * call->device->multiprocessors ? WARPS : 1;
-  return tn_launch_dependent(call,
-                             job.parameter_dtype == TENON_FLOAT32
-                                 ? layer_norm_in_registers<T, float>
-                                 : layer_norm_in_registers<T, T>,
-                             {tenon_grid_size(job.rows.rows, rows), {warps * TN_WARP, rows}}, job,
-                             tn_range_check(call, job.checks_range));
+  return job.parameter_dtype == TENON_FLOAT32 ? launch_with<T, float>(call, job)
+                                              : launch_with<T, T>(call, job);
 }
 
 }  // namespace

@@ -31,4 +31,8 @@ static inline tn_loop tn_pointwise_loop(const tenon_call *call) {
   return tn_plan_loop(call->outputs[0], call->inputs[0], call->inputs[1], call->inputs[2]);
 }
 
+// For a loop on a GPU whose elements are aligned vectors of eight. Sets `*is_done` if the program
+// and the loop suit straight code.
+TN_C_LINKAGE tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, bool *is_done);
+
 #endif  // TENON_OPS_POINTWISE_POINTWISE_H_

@@ -1,5 +1,5 @@
 // An interpreter whose stack is in registers. A thread takes eight adjacent elements where the
-// strides allow, which spreads the cost of each word. Memory bounds all but long programs.
+// strides allow, which spreads the cost of each word. Its instructions bound it.
 #include "ops/common/dependent_launch.cuh"
 #include "ops/common/float_vectors.cuh"
 #include "ops/common/loop.cuh"
@@ -122,6 +122,9 @@ tenon_status tn_pointwise_cuda(tenon_call *call) {
   const int width = is_wide ? WIDE : 1;
   loop.shape[0] /= width;
   for (auto &strides : loop.strides) strides[0] *= width;
+  bool is_done = false;
+  if (is_wide) TENON_TRY(tn_try_affine(call, &loop, &is_done));
+  if (is_done) return TENON_OK;
   const auto &program = *static_cast<const tn_program *>(call->plan);
   job j = {tn_device_loop<TN_LOOP_OPERANDS>(loop),
            {},

@@ -49,6 +49,9 @@ constexpr int TN_DIGIT_BITS = 8, TN_DIGITS = 1 << TN_DIGIT_BITS,
 struct tn_key_summary {
   int64_t runs;
   tn_key_range range;
+  uint32_t hash_slots = 0;  // 0 unless the keys are in a hash table.
+
+  __host__ __device__ bool needs_no_sort() const { return range.bitmap_words || hash_slots; }
 };
 
 struct tn_radix_counts {
@@ -77,6 +80,22 @@ struct tn_bitmap {
   int64_t capacity;
   uint32_t *bits_in_tile;  // Made when it is filled.
 };
+
+struct alignas(16) tn_hash_slot {
+  unsigned long long key;
+  uint32_t count, rank;
+};
+
+struct tn_hash_table {
+  tn_hash_slot *slots;  // There is one more than `size`.
+  uint32_t size;
+  uint32_t *slot_of_item;  // Only for the inverse.
+};
+
+inline bool tn_suits_hashing(const tn_sequence &elements) {
+  return elements.format.size == 8 && !elements.format.infinity && elements.count >= 1 << 21 &&
+         elements.count <= UINT32_MAX;
+}
 
 // Item numbers in two halves, of which the high ones exist only from 2^32 items on.
 struct tn_item_list {
@@ -120,7 +139,7 @@ tenon_status tn_min_max_of_columns(tenon_call *call, const tn_sequence &slices, 
 // Each writes the elements in order to `sorted`, and unless `order` is NULL, where each came from.
 // Where `sorted` is the elements themselves, they are spoilt and only the order is of use. If the
 // sequence has an order, it must be `order`, and the last two take the elements to be in it. They
-// do nothing if `summary` chose a bitmap, and merging can do without one.
+// do nothing if `summary` needs no sort, and merging can do without one.
 tenon_status tn_sort_by_rank(tenon_call *call, tn_sequence *sequence, void *sorted,
                              uint32_t *order);
 tenon_status tn_merge_sort(tenon_call *call, tn_sequence *sequence, void *sorted, uint32_t *order,
@@ -138,9 +157,13 @@ tenon_status tn_fill_bitmap(tenon_call *call, const tn_sequence &sequence, tn_ke
                             tn_bitmap *bitmap);
 tenon_status tn_write_bitmap(tenon_call *call, const tn_sequence &sequence,
                              const tn_key_summary *summary, tn_bitmap bitmap);
+tenon_status tn_fill_hash_table(tenon_call *call, const tn_sequence &sequence,
+                                tn_key_summary *summary, tn_hash_table table);
+tenon_status tn_write_hash_table(tenon_call *call, const tn_sequence &sequence,
+                                 tn_key_summary *summary, tn_hash_table table, int64_t distinct);
 
-// Reserves the outputs and writes a run to each place, unless `summary` is given and chose a
-// bitmap. Then it waits. Slices are copied afterwards, once the length is resolved.
+// Reserves the outputs and writes a run to each place, unless `summary` is given and needs no
+// sort. Then it waits. Slices are copied afterwards, once the length is resolved.
 tenon_status tn_write_runs(tenon_call *call, const tn_sequence &sequence, tn_key_summary *summary,
                            tn_runs *out);
 tenon_status tn_write_slices(tenon_call *call, const tn_sequence &sequence, const tn_runs &runs);

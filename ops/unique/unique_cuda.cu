@@ -1,5 +1,6 @@
 // The order of unique's stages. Keys in a narrow range go through a bitmap, and are never moved.
-// Any others are sorted, and then each run of equal ones is written.
+// Wide integers that repeat go through a hash table. Any others are sorted, and then each run of
+// equal ones is written.
 #include <optional>
 
 #include "ops/unique/unique.cuh"
@@ -9,7 +10,8 @@ namespace {
 // Beyond this a bitmap falls out of the cache, and sorting is quicker.
 constexpr int64_t MOST_BITMAP_WORDS = 1 << 22;
 
-// Room is made for a sort, and a bitmap borrows it. Small integers never need the sort.
+// Room is made for a sort, and a bitmap or a hash table borrows it. Small integers never need the
+// sort.
 tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order) {
   const auto size = static_cast<int64_t>(s.format.size);
   const bool may_sort = size > 2 || s.format.infinity;
@@ -26,9 +28,12 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
   auto *counts = reinterpret_cast<tn_radix_counts *>(room_for_counts->data());
   TENON_TRY(tn_min_max_of_keys(call, s, bitmap, counts, summary));
   TENON_TRY(tn_fill_bitmap(call, s, summary, &bitmap));
+  tn_hash_table table = {reinterpret_cast<tn_hash_slot *>(bitmap.words),
+                         static_cast<uint32_t>(bytes / sizeof(tn_hash_slot) - 1), nullptr};
   if (may_sort) {
-    uint32_t *order = nullptr;
+    uint32_t *&order = table.slot_of_item;
     if (with_order) TENON_TRY(tn_scratch_array(call, s.count, &order));
+    if (tn_suits_hashing(s)) TENON_TRY(tn_fill_hash_table(call, s, summary, table));
     TENON_TRY(counts ? tn_radix_sort(call, &s, bitmap.words, order, summary, counts)
                      : tn_merge_sort(call, &s, bitmap.words, order, summary));
     room_for_counts.reset();
@@ -36,10 +41,11 @@ tenon_status by_bitmap_or_sort(tenon_call *call, tn_sequence s, bool with_order)
   } else {
     TENON_TRY(tenon_call_read(call, summary, sizeof *summary, &runs.found));
   }
-  const bool is_in_bitmap = runs.found.range.bitmap_words;
-  if (is_in_bitmap) tenon_call_cancel_reservations(call);
+  if (runs.found.needs_no_sort()) tenon_call_cancel_reservations(call);
   TENON_TRY(tenon_call_resolve_length(call, runs.found.runs));
-  return is_in_bitmap ? tn_write_bitmap(call, s, summary, bitmap) : TENON_OK;
+  table.size = runs.found.hash_slots;
+  if (table.size) return tn_write_hash_table(call, s, summary, table, runs.found.runs);
+  return runs.found.range.bitmap_words ? tn_write_bitmap(call, s, summary, bitmap) : TENON_OK;
 }
 
 // The order is given back on return, so that the output of slices can take its place.

@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(TILE)
   __shared__ alignas(16) Bits keys[2][TILE];
   __shared__ uint32_t items[2][TILE];
   tn_await_primary();
-  if (summary && summary->range.bitmap_words) return;
+  if (summary && summary->needs_no_sort()) return;
   const unsigned start = blockIdx.x * TILE, own = threadIdx.x, lane = own % TN_WARP;
   const bool exists = start + own < s.count;
   Bits key = exists ? tn_keys<Bits>(s.format).key(static_cast<const Bits *>(s.items)[start + own])
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(THREADS)
   tn_await_primary();
   const auto index = static_cast<unsigned>(tn_thread_index()),
              count = static_cast<unsigned>(s.count);
-  if (index >= count || (summary && summary->range.bitmap_words)) return;
+  if (index >= count || (summary && summary->needs_no_sort())) return;
   const Bits key = from.keys[index];
   const uint32_t item = from.order ? from.order[index] : 0;
   const unsigned place = merged_place<WAYS>(from.keys, count, length, index, key);

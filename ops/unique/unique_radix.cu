@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(COUNTING_THREADS) count_digits(const sort_job 
   tn_await_primary();
   const tn_key_range range = job.summary->range;
   const int passes = passes_for(range);
-  if (range.bitmap_words || passes == 0) return;
+  if (job.summary->needs_no_sort() || passes == 0) return;
   for (int64_t i = tn_thread_index(); i < job.status_vectors; i += tn_thread_count())
     static_cast<int4 *>(job.statuses)[i] = {-1, -1, -1, -1};
   // With an odd number of passes, the first writes over the order that it is to go on from.
@@ -271,7 +271,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR) radix_sort(cons
   tn_await_primary();
   tn_radix_counts *counts = job.counts;
   const tn_key_range range = job.summary->range;
-  if (range.bitmap_words) return;
+  if (job.summary->needs_no_sort()) return;
   Word digit_start = 0;
   int pass = -1;
   int64_t pass_end = 0;  // The first ticket of the next pass.

@@ -167,7 +167,7 @@ __global__ void __launch_bounds__(THREADS, 2)
   __shared__ unsigned tile;
   constexpr int TILE = THREADS * ROUNDS;
   tn_await_primary();
-  if (job.summary && job.summary->range.bitmap_words) return;
+  if (job.summary && job.summary->needs_no_sort()) return;
   const tn_sequence &s = job.s;
   if (threadIdx.x == 0) tile = gridDim.x > 1 ? atomicAdd(published.next_tile, 1) : 0;
   __syncthreads();

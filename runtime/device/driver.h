@@ -107,13 +107,16 @@ typedef struct tn_graph_driver {
   tenon_status (*launch_work)(const tn_work *work, void *stream);
 } tn_graph_driver;
 
-// A context is a BLAS handle with its workspace. One stream uses it at a time.
+// A context is the math libraries' handles with their workspace. One stream uses it at a time.
 typedef struct tn_blas_driver {
   tenon_status (*create)(const tenon_device_info *device, void **context);
   tenon_status (*destroy)(void *context);
   // Once a handle has been `lent` to an op, each bind also undoes whatever that may have set.
   tenon_status (*bind)(void *context, void *stream, bool lent, void **handle);
   tenon_status (*gemm)(void *handle, tenon_dtype dtype, const tenon_gemm *gemm);
+  // These two are optional.
+  bool (*can_convolve)(void);
+  tenon_status (*convolve)(void *context, void *stream, const tenon_convolution *convolution);
 } tn_blas_driver;
 
 typedef struct tn_driver {

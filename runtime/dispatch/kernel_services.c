@@ -87,6 +87,15 @@ static tenon_gemm transposed(const tenon_gemm *gemm) {
   return result;
 }
 
+static tenon_status run_library(const tenon_call *call,
+                                tenon_status (*work)(void *context, void *stream), void *context) {
+  TENON_TRY(need_blas(call));
+  const tenon_request *request = call->request;
+  return request->times_work ? request->runtime->wiring.profiler->observe(request->recorder, NULL,
+                                                                          true, work, context)
+                             : work(context, call->stream);
+}
+
 typedef struct product {
   const tenon_call *call;
   tenon_dtype dtype;
@@ -113,12 +122,7 @@ static tenon_status multiply(tenon_call *call, tenon_dtype dtype, const tenon_ge
   if (gemm.c.column_major) gemm = transposed(&gemm);
   const tn_blas_driver *blas = driver_of(call)->blas;
   if (!blas->create) return blas->gemm(NULL, dtype, &gemm);
-  TENON_TRY(need_blas(call));
-  const tenon_request *request = call->request;
-  product p = {call, dtype, &gemm};
-  return request->times_work ? request->runtime->wiring.profiler->observe(request->recorder, NULL,
-                                                                          true, multiply_on, &p)
-                             : multiply_on(&p, call->stream);
+  return run_library(call, multiply_on, &(product){call, dtype, &gemm});
 }
 
 tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *gemm) {
@@ -129,6 +133,40 @@ tenon_status tenon_call_half_gemm(tenon_call *call, tenon_dtype dtype, const ten
   TENON_REQUIRE(call->request->timeline && (dtype == TENON_FLOAT16 || dtype == TENON_BFLOAT16),
                 "tenon_call_half_gemm takes float16 or bfloat16, on a GPU");
   return multiply(call, dtype, gemm);
+}
+
+bool tenon_call_has_cudnn(const tenon_call *call) {
+  const tn_blas_driver *blas = driver_of(call)->blas;
+  return blas->can_convolve && !call->request->runtime->options.no_cudnn && blas->can_convolve();
+}
+
+typedef struct convolving {
+  const tenon_call *call;
+  tenon_convolution convolution;
+} convolving;
+
+static tenon_status convolve_on(void *context, void *stream) {
+  const convolving *c = context;
+  return driver_of(c->call)->blas->convolve(c->call->request->blas, stream, &c->convolution);
+}
+
+tenon_status tenon_call_convolve(tenon_call *call, const tenon_convolution *convolution) {
+  convolving job = {.call = call};
+  const tenon_convolution *c = &job.convolution;
+  TENON_TRY(tn_read_struct("tenon_convolution", convolution, &job.convolution, sizeof *c));
+  const tenon_tensor *tensors[] = {c->x, c->weight, c->y};
+  bool fits = tenon_call_has_cudnn(call) && c->groups <= INT32_MAX;
+  for (int i = 0; i < 3; i++) {
+    TENON_REQUIRE(tensors[i] && tensors[i]->rank == 4 && tenon_dtype_size(tensors[i]->dtype) == 2 &&
+                      tensors[i]->dtype >= TENON_FLOAT16 && tensors[i]->dtype == c->x->dtype &&
+                      tenon_tensor_has_layout(tensors[i], TENON_LAYOUT_CHANNELS_LAST),
+                  "convolve: x, weight and y must be channels-last halves of rank 4");
+    fits &= tenon_tensor_count(tensors[i]) > 0 && tenon_tensor_count(tensors[i]) <= INT32_MAX;
+  }
+  for (int i = 0; i < 2; i++)
+    fits &= (uint64_t)(c->stride[i] | c->padding[i] | c->dilation[i]) <= INT16_MAX;
+  return fits ? run_library(call, convolve_on, &job)
+              : TENON_FAIL(TENON_UNSUPPORTED, "convolve: cuDNN is missing, or a size is beyond it");
 }
 
 bool tenon_call_times_launches(const tenon_call *call) { return call->request->times_work; }

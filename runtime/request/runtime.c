@@ -83,6 +83,7 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
   apply_switch(&options, "TENON_POISON_MEMORY", &options.poison_memory);
   apply_switch(&options, "TENON_NVTX", &options.nvtx_ranges);
   apply_switch(&options, "TENON_PORTABLE_KERNELS", &options.portable_kernels);
+  apply_switch(&options, "TENON_NO_CUDNN", &options.no_cudnn);
 
   int gpu_count;
   TENON_TRY(count_gpus(wiring, &options, &gpu_count));

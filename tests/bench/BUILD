@@ -41,6 +41,7 @@ cc_library(
         deps = [":measure"],
     )
     for name in [
+        "model_traffic",
         "profiler",
         "trace_accuracy",
     ]

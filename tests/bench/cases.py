@@ -115,6 +115,9 @@ def unique(shape: Shape) -> Iterator[Case]:
     sizes = (shape["count"], shape["columns"]) if dim == 0 else (shape["count"],)
     if "values" not in shape:
         x = random(*sizes, like=shape)
+    elif "zipf" in shape:
+        uniform = 1 - torch.rand(sizes, device="cuda", dtype=torch.float64)
+        x = (uniform ** (1 / (1 - shape["zipf"]))).clamp(max=shape["values"]).long()
     elif shape.get("skewed"):
         x = (shape["values"] ** torch.rand(sizes, device="cuda", dtype=torch.float64) ** 3).long()
     else:

@@ -36,7 +36,7 @@ class KernelFailure : public KernelCasesTest {
     const Request request = Begin();
     const std::vector<Tensor> inputs = MakeInputs(request, c);
     const int64_t before = fake_count().calls;
-    fake_set_read_filler(c.read_filler);
+    fake_set_read_ones(c.read_ones);
     fake_fail(call, fault, forever);
     const tenon_status status = Run(request, c, inputs);
     const bool met_the_fault = fake_count().calls > before + call;

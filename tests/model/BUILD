@@ -9,13 +9,16 @@ cc_library(
     deps = ["//:api"],
 )
 
-tenon_test(
-    name = "api_test",
-    deps = [
-        ":sample_model",
-        "//tests/support:harness",
-    ],
-)
+[
+    tenon_test(
+        name = source.removesuffix(".cc"),
+        deps = [
+            ":sample_model",
+            "//tests/support:harness",
+        ],
+    )
+    for source in glob(["*_test.cc"])
+]
 
 [
     peer_test(

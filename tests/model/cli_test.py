@@ -84,7 +84,7 @@ def test_mistakes_are_named(tenon):
         ("train m.onnx", 2, "no command 'train'"),
         ("bench m.onnx --fast", 2, "no flag '--fast'"),
         ("bench m.onnx --device gpu", 2, "cpu, cuda or cuda:N"),
-        ("bench m.onnx --precision int8", 2, "'int8'"),
+        ("bench m.onnx --precision int8", 1, "'int8'"),
         ("bench m.onnx --shape y=1", 1, "which are: x, scale"),
         ("bench m.onnx --shape x=1x-3", 1, "such as 1x128"),
         ("bench m.onnx --shape x=1x4", 1, "must be float32[batch, 3]"),

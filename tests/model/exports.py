@@ -79,19 +79,20 @@ def wav2vec2(is_random: bool) -> Subject:
     )
 
 
-def resnet(depth: int) -> Callable[[bool], Subject]:
+def classifier(name: str, **options: Any) -> Callable[[bool], Subject]:
     def make(is_random: bool) -> Subject:
         import timm
 
-        name = f"resnet{depth}.a1_in1k"
-        module = timm.create_model(name, pretrained=not is_random, zero_init_last=False)
+        module = timm.create_model(name, pretrained=not is_random, **options)
         return Subject(module, lambda m, pixels: [m(pixels)], pictures)
 
     return make
 
 
 def vit(is_random: bool) -> Subject:
-    module = transformer("ViTForImageClassification", "google/vit-base-patch16-224", is_random)
+    module = transformer(
+        "ViTForImageClassification", "google/vit-base-patch16-224", is_random, num_labels=1000
+    )
     return Subject(module, lambda m, pixels: [m(pixels).logits], pictures)
 
 
@@ -156,7 +157,11 @@ SUBJECTS = {
         whisper_encoder,
         whisper_decoder,
     )
-} | {"resnet18": resnet(18), "resnet50": resnet(50)}
+} | {
+    "resnet18": classifier("resnet18.a1_in1k", zero_init_last=False),
+    "resnet50": classifier("resnet50.a1_in1k", zero_init_last=False),
+    "mobilenetv2": classifier("mobilenetv2_100.ra_in1k"),
+}
 
 
 def export(subject: Subject, exporter: str, path: Path) -> None:

@@ -92,9 +92,11 @@ class Graph:
         self.proto.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         return self.proto
 
-    def load(self, *outputs: str, device: str = "cpu", disabled: str = "") -> tenon.Model:
+    def load(
+        self, *outputs: str, device: str = "cpu", disabled: str = "", precision: str | None = None
+    ) -> tenon.Model:
         data = self.model(*outputs).SerializeToString()
-        return tenon.Model(data, device, disabled_passes=disabled)
+        return tenon.Model(data, device, precision=precision, disabled_passes=disabled)
 
     def run(self, *outputs: str, device: str = "cpu", disabled: str = "") -> list[Array]:
         return feed(self.load(*outputs, device=device, disabled=disabled), self.inputs)

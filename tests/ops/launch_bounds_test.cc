@@ -100,7 +100,7 @@ class LaunchBounds : public KernelCasesTest {
     fake_forget_launches();
     for (const Case &c : Cases()) {
       const Request request = Begin();
-      fake_set_read_filler(c.read_filler);
+      fake_set_read_ones(c.read_ones);
       EXPECT_OK(Run(request, c, MakeInputs(request, c)));
     }
     for (int i = 0; const fake_kernel *seen = fake_kernel_at(i); i++) {

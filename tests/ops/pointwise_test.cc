@@ -25,6 +25,22 @@ TEST_P(Pointwise, MixesTypesAndBroadcasts) {
   }
 }
 
+TEST_P(Pointwise, ScalesAndShiftsWithAnActivation) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const Shape &shape : {Shape{16}, {3, 1}, {2, 1, 16}}) {
+      const Array a = Normal(dtype, {2, 3, 16}), b = Normal(F32, shape), c = Normal(dtype, a.shape);
+      Array scaled = a, summed = a;
+      for (int64_t i = 0; i < a.size(); i++) {
+        const double other = b[Project(i, a.shape, shape)], sum = a[i] + other + c[i];
+        scaled[i] = std::max(a[i] * other + c[i], 0.0);
+        summed[i] = sum / 2 * (1 + std::erf(sum * M_SQRT1_2));
+      }
+      Conforms({"pointwise", {a, b, c}, {{"program", "a b mul c add relu"}}}, {scaled}, 4);
+      Conforms({"pointwise", {a, b, c}, {{"program", "a b add c add gelu"}}}, {summed}, 4);
+    }
+  }
+}
+
 TEST_P(Pointwise, HasEveryUnaryAndBinaryOp) {
   const Array a = Normal(F32, {4, 8}, 3, 0.5), b = Normal(F32, {8});
   for (const char *op : kUnaryOps) {

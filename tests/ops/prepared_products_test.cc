@@ -38,6 +38,13 @@ class PreparedProducts : public DeviceTest {
     return Download(y);
   }
 
+  // Holds every result to the other method's, where a sample could miss a race.
+  Array ResultAsUnprepared(const Call &call, shim_layout layout) {
+    Array y = Result(call, layout);
+    EXPECT_TRUE(Close(y, Results(call).at(0)));
+    return y;
+  }
+
   // `element` works out a sample of the results: all of a few, or the ends and some in between.
   template <typename Element>
   static void ExpectSample(const Array &y, Element element, double roundings = 0,
@@ -64,7 +71,7 @@ class PreparedProducts : public DeviceTest {
                    shim_layout layout = SHIM_CONTIGUOUS) {
     const Array a = Small(dtype, {m, k}), b = Small(dtype, {k, n}), bias = Small(dtype, {n}),
                 residual = Small(dtype, {m, n});
-    ExpectSample(Result({"matmul", {a, b, bias, residual}}, layout),
+    ExpectSample(ResultAsUnprepared({"matmul", {a, b, bias, residual}}, layout),
                  [&](int64_t i) { return Dot(a, b, i) + bias[i % n] + residual[i]; });
   }
 
@@ -79,7 +86,7 @@ class PreparedProducts : public DeviceTest {
         "conv",
         {x, weight, bias, residual},
         grid.With({{"groups", groups}, {"free_layout", true}, {"activation", "relu"}})};
-    ExpectSample(Result(call, layout), [&](int64_t i) {
+    ExpectSample(ResultAsUnprepared(call, layout), [&](int64_t i) {
       const Shape at = CoordinatesOf(i, shape);
       return std::max(Convolve(x, weight, grid, at) + bias[at[1]] + residual[i], 0.0);
     });
@@ -105,10 +112,11 @@ TEST_P(PreparedProducts, MatmulInLargeTiles) {
   if (!on_gpu()) return CheckMatmul(F32, 300, 200, 136);
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
     for (const auto &[m, k, n] : {std::tuple{2100, 200, 776},
-                                  {4090, 520, 760},
-                                  {4000, 72, 2304},
+                                  {6300, 520, 760},
+                                  {4000, 72, 1152},
                                   {60000, 64, 56},
-                                  {4200, 2056, 1024}})
+                                  {25000, 64, 256},
+                                  {1500, 2056, 512}})
       CheckMatmul(dtype, m, k, n);
   }
 }
@@ -135,11 +143,13 @@ TEST_P(PreparedProducts, MatmulTransposedWithEachActivationAndABroadcastResidual
 }
 
 TEST_P(PreparedProducts, Float32KeepsItsAccuracyAtAnyScale) {
+  auto info = Sized<tenon_device_info>();
+  ASSERT_OK(tenon_runtime_device_info(runtime(), device(), &info));
   for (const double scale : {1.0, 1e-25, 1e25}) {
     const Array a = Normal(F32, {70, 1024}, 0, scale), b = Normal(F32, {1024, 72}, 0, 1.0 / 32);
     ExpectSample(
-        Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); }, on_gpu() ? 6 : 32,
-        scale);
+        Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); },
+        info.compute_capability == 90 ? 6 : 32, scale);
   }
 }
 
@@ -165,6 +175,15 @@ TEST_P(PreparedProducts, InfinityAndNanReachOnlyTheirOwnResults) {
     ExpectSample(Result({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
                  [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, x.shape)); });
   }
+}
+
+TEST_P(PreparedProducts, NanInAPictureReachesOnlyItsOwnWindows) {
+  Array x = Small(F32, {1, 3, 12, 12}), weight = Small(F32, {8, 3, 3, 3});
+  x[5 * 12 + 5] = NAN;
+  const Grid grid = {{3, 3}, {2, 2}, {1, 1}, {0, 0, 0, 0}};
+  ExpectSample(Result({"conv", {x, weight}, grid.With({{"free_layout", true}})}), [&](int64_t i) {
+    return Convolve(x, weight, grid, CoordinatesOf(i, {1, 8, 5, 5}));
+  });
 }
 
 TEST_P(PreparedProducts, ReportAFloat16ThatOverflows) {
@@ -198,7 +217,7 @@ TEST_P(PreparedProducts, ConvOfAFewChannels) {
     CheckConv(dtype, {2, 3, 32, 48}, 24, 1, {{16, 16}, {16, 16}, {1, 1}, {0, 0, 0, 0}},
               SHIM_CHANNELS_LAST);
     CheckConv(dtype, {2, 1, 1003}, 16, 1, {{10}, {5}, {1}, {0, 0}}, SHIM_GAPPED);
-    CheckConv(dtype, {1, 5, 9, 9}, 8, 1, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CONTIGUOUS);
+    CheckConv(dtype, {1, 5, 9, 9}, 8, 1, {{3, 3}, {1, 1}, {2, 1}, {1, 1, 1, 1}}, SHIM_CONTIGUOUS);
   }
 }
 

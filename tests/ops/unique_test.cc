@@ -299,6 +299,19 @@ TEST_P(UniqueOfMany, ElementsInEveryNumberOfRadixPasses) {
   }
 }
 
+// The numbers of distinct ids are for each of their sorts, and for a hash table that gets crowded.
+TEST_P(UniqueOfMany, WideIdsThatRepeat) {
+  for (const int64_t distinct : {3000, 100'000, 400'000, 1 << 30}) {
+    Array x = Integers(I64, {(1 << 21) + 5}, -distinct / 2, distinct / 2);
+    for (int64_t i = 0; i < x.size(); i++) x[i] = i % 10 < 3 ? x[i] * 1'000'003 : i % 101 - 50;
+    const Outputs expected = Reference(x, std::nullopt, false);
+    const std::vector<Array> all = Results(Ask(x, std::nullopt, false, true, true));
+    for (int i = 0; i < 3; i++)
+      EXPECT_TRUE(Close(all.at(i), *expected[i])) << distinct << ", output " << i;
+    EXPECT_TRUE(Close(Results(Ask(x, std::nullopt, false, false, false)).at(0), *expected[0]));
+  }
+}
+
 // For each quarter of the prefix.
 TEST_P(UniqueOfMany, SlicesInEveryNumberOfRadixPasses) {
   for (const int bits : {4, 8, 12, 16, 20, 24, 28, 32})

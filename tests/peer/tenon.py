@@ -11,7 +11,7 @@ import functools
 import itertools
 import os
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -66,6 +66,9 @@ class _RuntimeOptions(ctypes.Structure):
         ("profiling", c_int * 3),
         ("sole_cuda_user", c_bool),
         ("cpu_threads", ctypes.c_uint32),
+        ("submit_work_and_context", c_void_p * 2),
+        ("portable_kernels", c_bool),
+        ("no_cudnn", c_bool),
     ]
 
 
@@ -141,15 +144,18 @@ def check(status: int) -> None:
 
 
 @functools.cache
-def _runtime_with(threads: int) -> c_void_p:
-    runtime = c_void_p()
-    options = _RuntimeOptions(ctypes.sizeof(_RuntimeOptions), cpu_threads=threads)
-    check(library().tenon_runtime_create(byref(options), byref(runtime)))
-    return runtime
+def runtime(threads: int = 0, switches: tuple[str, ...] = ()) -> c_void_p:
+    """One for each number of threads and list of options to turn on, such as "no_cudnn"."""
+    made = c_void_p()
+    options = _RuntimeOptions(
+        ctypes.sizeof(_RuntimeOptions), cpu_threads=threads, **dict.fromkeys(switches, True)
+    )
+    check(library().tenon_runtime_create(byref(options), byref(made)))
+    return made
 
 
-def _runtime(threads: int | None = None) -> c_void_p:
-    return _runtime_with(threads or 0)
+def _runtime() -> c_void_p:
+    return runtime(0, ())
 
 
 def load_plugin(path: str | Path) -> None:
@@ -163,7 +169,7 @@ def _stream_of(device: torch.device) -> int:
 
 @contextmanager
 def request(
-    device: torch.device, threads: int | None = None, budget: int = 0
+    device: torch.device, of: c_void_p | None = None, budget: int = 0
 ) -> Iterator[c_void_p]:
     """A request on the device, and on a GPU on PyTorch's current stream."""
     options = _RequestOptions(ctypes.sizeof(_RequestOptions), _Device(_CPU, 0), None, budget)
@@ -171,7 +177,7 @@ def request(
         options.device = _Device(_CUDA, device.index or 0)
         options.stream = _stream_of(device)
     handle = c_void_p()
-    check(library().tenon_request_begin(_runtime(threads), byref(options), byref(handle)))
+    check(library().tenon_request_begin(of or _runtime(), byref(options), byref(handle)))
     try:
         yield handle
     finally:
@@ -289,19 +295,22 @@ class Model:
         threads: int | None = None,
         precision: str | None = None,
         disabled_passes: str = "",
+        switches: tuple[str, ...] = (),
     ) -> None:
-        self._device, self._threads, self._handle = torch.device(device), threads, c_void_p()
+        self._device, self._handle = torch.device(device), c_void_p()
+        self._runtime = runtime(threads or 0, switches)
         place = _Device(_CUDA if self._device.type == "cuda" else _CPU, self._device.index or 0)
         options = _ModelOptions(ctypes.sizeof(_ModelOptions), place, None, disabled_passes.encode())
         options.precision = precision.encode() if precision is not None else None
         rest = (byref(options), byref(self._handle))
         if isinstance(path, bytes):
-            check(library().tenon_model_parse(_runtime(threads), path, c_size_t(len(path)), *rest))
+            check(library().tenon_model_parse(self._runtime, path, c_size_t(len(path)), *rest))
         else:
-            check(library().tenon_model_load(_runtime(threads), os.fsencode(path), *rest))
+            check(library().tenon_model_load(self._runtime, os.fsencode(path), *rest))
         weakref.finalize(self, library().tenon_model_destroy, self._handle)
         ports = (library().tenon_model_output_at(self._handle, i) for i in itertools.count())
         self.outputs = [os.fsdecode(port[0].name) for port in itertools.takewhile(bool, ports)]
+        self.weight_bytes = int(library().tenon_model_summarize(self._handle)[0].weight_bytes)
 
     def tally(self, kind: str) -> dict[str, int]:
         """The counts of its "file_ops", of its "passes", or of the "ops" that are left."""
@@ -309,16 +318,34 @@ class Model:
         listed = itertools.takewhile(lambda x: x.name, (items[i] for i in itertools.count()))
         return {item.name.decode(): item.count for item in listed}
 
-    def run(self, inputs: Mapping[str, torch.Tensor], budget: int = 0) -> dict[str, torch.Tensor]:
-        """Waits, and returns the outputs in the model's order, on its device."""
+    @contextmanager
+    def bound(
+        self, inputs: Mapping[str, torch.Tensor], budget: int = 0
+    ) -> Iterator[tuple[Callable[[], None], Any]]:
+        """A function that runs the model and waits, and the outputs, which its first call allocates."""
         with ExitStack() as cleanup:
-            handle = cleanup.enter_context(request(self._device, self._threads, budget))
+            handle = cleanup.enter_context(request(self._device, self._runtime, budget))
             given = (_Tensor * len(inputs))(*(from_torch(x, cleanup)[0] for x in inputs.values()))
             made = (_Tensor * len(self.outputs))()
             for output in made:
                 cleanup.callback(library().tenon_tensor_release, byref(output))
-            taken = (_names(list(inputs)), given, len(given))
-            wanted = (_names(self.outputs), made, len(made))
-            check(library().tenon_model_run_by_name(handle, self._handle, *taken, *wanted))
-            check(library().tenon_request_wait(handle))
+            arguments = (
+                _names(list(inputs)),
+                given,
+                len(given),
+                _names(self.outputs),
+                made,
+                len(made),
+            )
+
+            def run() -> None:
+                check(library().tenon_model_run_by_name(handle, self._handle, *arguments))
+                check(library().tenon_request_wait(handle))
+
+            yield run, made
+
+    def run(self, inputs: Mapping[str, torch.Tensor], budget: int = 0) -> dict[str, torch.Tensor]:
+        """Waits, and returns the outputs in the model's order, on its device."""
+        with self.bound(inputs, budget) as (run, made):
+            run()
             return {name: to_torch(ctypes.pointer(made[i])) for i, name in enumerate(self.outputs)}

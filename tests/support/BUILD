@@ -79,6 +79,8 @@ tenon_library(
         "cudaDeviceGetAttribute",
         "cudaFuncGetAttributes",
         "cudaFuncSetAttribute",
+        "cudaGetDriverEntryPoint",
+        "cudaGetDriverEntryPointByVersion",
         "cudaLaunchKernelExC",
         "cudaOccupancyMaxPotentialClusterSize",
         "tenon_call_read",

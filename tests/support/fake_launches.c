@@ -17,7 +17,7 @@ typedef struct kernel {
 
 static kernel kernels[MOST_KERNELS];
 static int kernel_count;
-static uint8_t read_filler;
+static size_t read_ones;
 
 const fake_kernel *fake_kernel_at(int index) {
   return index >= 0 && index < kernel_count ? &kernels[index].listed : NULL;
@@ -30,7 +30,7 @@ void fake_forget_launches(void) {
   }
 }
 
-void fake_set_read_filler(uint8_t filler) { read_filler = filler; }
+void fake_set_read_ones(size_t count) { read_ones = count; }
 
 tenon_status real_read(tenon_call *call, const void *data, size_t bytes, void *out)
     ORIGINAL(tenon_call_read);
@@ -41,7 +41,7 @@ tenon_status fake_read(tenon_call *call, const void *data, size_t bytes, void *o
   const int64_t length = 1;
   TENON_TRY(real_read(call, data, bytes, out));
   if (bytes < sizeof length) return TENON_OK;
-  memset(out, read_filler, bytes);
+  for (size_t i = 0; i < bytes; i++) ((uint8_t *)out)[i] = i < read_ones;
   memcpy(out, &length, sizeof length);
   return TENON_OK;
 }
@@ -59,6 +59,11 @@ cudaError_t fake_launch(const cudaLaunchConfig_t *config, const void *function)
     STAND_IN(cudaLaunchKernelExC);
 cudaError_t fake_get_device_attribute(int *value) STAND_IN(cudaDeviceGetAttribute);
 cudaError_t fake_get_cluster_size(int *blocks) STAND_IN(cudaOccupancyMaxPotentialClusterSize);
+
+cudaError_t fake_find_in_driver(const char *name, int (**out)(void))
+    STAND_IN(cudaGetDriverEntryPoint);
+cudaError_t fake_find_by_version(const char *name, int (**out)(void))
+    STAND_IN(cudaGetDriverEntryPointByVersion);
 
 void fake_register(const void *file, const void *function, const char *name) {
   if (kernel_count == MOST_KERNELS) abort();
@@ -100,6 +105,21 @@ cudaError_t fake_get_device_attribute(int *value) {
   FAKE_LOCKED();
   *value = DEFAULT_SHARED_BYTES;
   return begin_call(__func__);
+}
+
+static int encode_tensor_map(void) {
+  FAKE_LOCKED();
+  return (int)begin_call(__func__);
+}
+
+cudaError_t fake_find_in_driver(const char *name, int (**out)(void)) {
+  FAKE_LOCKED();
+  *out = encode_tensor_map;
+  return begin_call(name);
+}
+
+cudaError_t fake_find_by_version(const char *name, int (**out)(void)) {
+  return fake_find_in_driver(name, out);
 }
 
 static int largest_cluster(void) {

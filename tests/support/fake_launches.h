@@ -24,8 +24,9 @@ typedef struct fake_kernel {
 const fake_kernel *fake_kernel_at(int index);
 void fake_forget_launches(void);
 
-// What tenon_call_read then finds: a length of 1, followed by `filler` in every byte.
-void fake_set_read_filler(uint8_t filler);
+// What tenon_call_read then finds: a length of 1, and then bytes that are 1 up to `count` and 0
+// after.
+void fake_set_read_ones(size_t count);
 
 #ifdef __cplusplus
 }

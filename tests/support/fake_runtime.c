@@ -187,7 +187,9 @@ static const tn_driver driver = {
     .leave = leave,
     .health = health,
     .memory = &fake_memory_driver,
-    .blas = &(const tn_blas_driver){create_blas, destroy_blas, bind_blas, gemm},
+    .blas =
+        &(const tn_blas_driver){
+            .create = create_blas, .destroy = destroy_blas, .bind = bind_blas, .gemm = gemm},
     .pages = &fake_page_driver,
     .streams = &fake_stream_driver,
     .events = &fake_event_driver,

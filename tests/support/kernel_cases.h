@@ -15,14 +15,15 @@ extern "C" {
 struct Input {
   Shape shape;
   tenon_dtype dtype = TENON_FLOAT32;
-  bool transposed = false;
+  bool transposed = false;  // Its last two dimensions are swapped.
 };
 
 struct Case {
   const char *op;
   std::vector<Input> inputs;
   std::vector<Attribute> attributes = {};
-  uint8_t read_filler = 0;
+  size_t read_ones = 0;
+  bool is_prepared = false;
 };
 
 // Enough of them to reach every kernel.
@@ -32,7 +33,8 @@ inline std::vector<Case> Cases() {
   const Input speech = {{2000, 2, 3}}, labels = {{1500}, TENON_INT64};
   const Input patches = {{2, 3, 224, 224}}, signal = {{2, 1, 1, 16000}}, taller = {{140000, 4}};
   const std::vector<Attribute> everything = {{"return_inverse", true}, {"return_counts", true}};
-  const uint8_t chooses_the_bitmap = 1;
+  const size_t chooses_the_bitmap = 24, chooses_hashing = 32;
+  const Input channels_last = {{2, 6, 8}, TENON_FLOAT32, true};
   std::vector<Case> cases = {
       {"sgemm", {square, square, {{1024}}}},
       {"sgemm", {{{2, 1024}}, square}},
@@ -47,6 +49,7 @@ inline std::vector<Case> Cases() {
       {"unique", {{{600000}, TENON_INT64}}, everything},
       {"unique", {keys}, everything, chooses_the_bitmap},
       {"unique", {{{90000}, TENON_UINT8}}, everything, chooses_the_bitmap},
+      {"unique", {{{1 << 21}, TENON_INT64}}, everything, chooses_hashing},
       {"unique", {keys}, {{"consecutive", true}}},
       {"unique", {tall}, {{"dim", 0}, {"return_counts", true}}},
       {"unique", {taller}, {{"dim", 0}}},
@@ -85,6 +88,12 @@ inline std::vector<Case> Cases() {
       {"attention", {{{2, 4, 8, 6}}, {{2, 4, 8, 6}}, {{2, 4, 8, 6}}}},
       {"layer_norm", {image}},
       {"pointwise", {image}},
+      {"pointwise", {channel}},
+      {"attention", {{{1, 1, 8, 128}}, {{1, 1, 8, 128}}, {{1, 1, 8, 128}}}},
+      {"layer_norm", {channels_last}},
+      {"max_pool", {channels_last}, {{"kernel", 2}}},
+      {"matmul", {square, square, {{1024}}, square}, {}, 0, true},
+      {"conv", {image, {{8, 4, 3, 3}}}, {{"free_layout", true}}, 0, true},
       {"where", {{{8}, TENON_BOOL}, image, image}},
       {"concat", {image, image}, {{"dim", 1}}},
       {"gather", {image, lengths}},
@@ -121,8 +130,9 @@ class KernelCasesTest : public FakeGpuTest {
       const auto &[shape, dtype, transposed] = c.inputs[i];
       EXPECT_OK(tenon_tensor_empty(request.get(), dtype, static_cast<int>(shape.size()),
                                    shape.data(), &tensors[i]));
+      const Shape order = shape.size() == 2 ? Shape{1, 0} : Shape{0, 2, 1};
       if (transposed)
-        EXPECT_OK(tenon_tensor_permute(&tensors[i], 2, Shape{1, 0}.data(), &tensors[i]));
+        EXPECT_OK(tenon_tensor_permute(&tensors[i], tensors[i].rank, order.data(), &tensors[i]));
     }
     return tensors;
   }
@@ -131,6 +141,23 @@ class KernelCasesTest : public FakeGpuTest {
     auto stats = Sized<tenon_request_stats>();
     EXPECT_OK(tenon_request_memory_stats(request.get(), &stats));
     return stats.live_bytes;
+  }
+
+  // Inputs 1 and 2 are the constants.
+  static tenon_status RunPrepared(tenon_request *request, const char *name, const tenon_tensor **in,
+                                  int count, const std::vector<tenon_named_value> &values,
+                                  tenon_tensor **out) {
+    const tenon_op *op;
+    tenon_any_options options;
+    tenon_prepared_op *prepared;
+    const tenon_tensor *constants[3] = {};
+    for (int i = 1; i < std::min(count, 3); i++) std::swap(constants[i], in[i]);
+    TENON_TRY(tenon_op_find(tenon_request_runtime(request), name, &op));
+    TENON_TRY(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
+    TENON_TRY(tenon_op_prepare(request, op, constants, 3, &options, &prepared));
+    const tenon_status status = tenon_prepared_op_call(request, prepared, in, count, out, 1);
+    tenon_prepared_op_destroy(prepared);
+    return status;
   }
 
   // A call that fails must name its op, and leave the request holding what it held.
@@ -142,13 +169,17 @@ class KernelCasesTest : public FakeGpuTest {
     for (size_t i = 0; i < inputs.size(); i++) in[i] = &inputs[i];
     Tensor outputs[3];
     tenon_tensor *out[] = {&outputs[0], &outputs[1], &outputs[2]};
-    const tenon_status status =
-        tenon_op_call_by_name(request.get(), c.op, in, static_cast<int>(inputs.size()),
-                              values.data(), static_cast<int>(values.size()), out, 3);
+    const int count = static_cast<int>(inputs.size()),
+              value_count = static_cast<int>(values.size());
+    const tenon_status status = c.is_prepared
+                                    ? RunPrepared(request.get(), c.op, in, count, values, out)
+                                    : tenon_op_call_by_name(request.get(), c.op, in, count,
+                                                            values.data(), value_count, out, 3);
     EXPECT_EQ(outputs[0].storage != nullptr, status == TENON_OK);
     if (status == TENON_OK) return status;
     EXPECT_FAILS(status, status, std::string(c.op) + ": ");
-    EXPECT_EQ(LiveBytes(request), live);
+    // Packed weights go only once the queued work is done.
+    if (!c.is_prepared) EXPECT_EQ(LiveBytes(request), live);
     return status;
   }
 };

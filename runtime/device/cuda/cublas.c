@@ -27,6 +27,7 @@ enum { HANDLE_BYTES = 64 << 20 };  // What cublasCreate takes for itself.
 
 typedef struct context {
   cublasHandle_t handle;
+  void *cudnn;  // Made on first need. It borrows the workspace.
   void *stream;
   void *workspace;
   size_t workspace_bytes;
@@ -160,4 +161,10 @@ static tenon_status gemm(void *handle, tenon_dtype dtype, const tenon_gemm *g) {
   return status;
 }
 
-const tn_blas_driver tn_cublas_driver = {create, destroy, bind, gemm};
+static tenon_status convolve(void *opaque, void *stream, const tenon_convolution *convolution) {
+  context *self = opaque;
+  return tn_cudnn_convolve(&self->cudnn, stream, self->workspace, self->workspace_bytes,
+                           convolution);
+}
+
+const tn_blas_driver tn_cublas_driver = {create, destroy, bind, gemm, tn_has_cudnn, convolve};

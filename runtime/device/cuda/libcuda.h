@@ -51,6 +51,10 @@ tenon_status tn_cuda_list_work(void *graph, tn_array *work);
 tenon_status tn_cuda_launch_work(const tn_work *work, void *stream);
 tenon_status tn_cuda_hold_stream(void *stream, const unsigned *counter, unsigned goal,
                                  int64_t timeout);
+bool tn_has_cudnn(void);
+// Makes `*handle` if that is NULL.
+tenon_status tn_cudnn_convolve(void **handle, void *stream, void *workspace, size_t workspace_bytes,
+                               const tenon_convolution *convolution);
 
 extern const tn_memory_driver tn_cuda_memory_driver;
 extern const tn_page_driver tn_cuda_page_driver;

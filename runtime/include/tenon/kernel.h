@@ -133,6 +133,21 @@ TENON_MUST_USE tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *
 TENON_MUST_USE tenon_status tenon_call_half_gemm(tenon_call *call, tenon_dtype dtype,
                                                  const tenon_gemm *gemm);
 
+// A 2-D convolution of halves, with float32 sums. Each tensor is dense and channels-last, and has
+// its sizes in the usual order: x [N, C, H, W], weight [K, C / groups, R, S] and y [N, K, P, Q].
+typedef struct tenon_convolution {
+  size_t struct_size;  // sizeof(tenon_convolution)
+  const tenon_tensor *x, *weight, *y;
+  int64_t stride[2], padding[2], dilation[2], groups;
+} tenon_convolution;
+
+// Whether the call is on a GPU, and cuDNN is installed and not turned off.
+bool tenon_call_has_cudnn(const tenon_call *call);
+
+// Convolves with cuDNN. Gives TENON_UNSUPPORTED, and does nothing, if that has no method for it.
+TENON_MUST_USE tenon_status tenon_call_convolve(tenon_call *call,
+                                                const tenon_convolution *convolution);
+
 // A pooled cublasHandle_t, with the call's stream, a workspace and cuBLAS's default modes. Settings
 // that you change last until the handle is next asked for, here or by tenon_call_gemm.
 TENON_MUST_USE tenon_status tenon_call_cublas(tenon_call *call, void **out);

@@ -53,6 +53,7 @@ typedef struct tenon_runtime_options {
   // Treats every GPU as compute capability 8.0, so that Tenon's kernels for newer ones are not
   // used. Also set by TENON_PORTABLE_KERNELS=1.
   bool portable_kernels;
+  bool no_cudnn;  // Leaves cuDNN unloaded even if it is installed. Also set by TENON_NO_CUDNN=1.
 } tenon_runtime_options;
 
 // Waits for queued work and frees everything. Open requests and graphs go on working, and the

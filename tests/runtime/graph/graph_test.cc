@@ -271,6 +271,29 @@ TEST_P(Graphs, ServeManyThreadsThatAlsoCaptureAllocateAndFree) {
   for (std::thread &thread : threads) thread.join();
 }
 
+TEST_P(Graphs, OfOnePoolTakeTurnsAndOutliveIt) {
+  tenon_graph_pool *pool = nullptr;
+  ASSERT_OK(tenon_graph_pool_create(request_, 1 << 20, &pool));
+  const auto network = [](void *weights, tenon_request *request, const tenon_tensor *x,
+                          tenon_tensor *y) {
+    return Layers(request, static_cast<const Tensor *>(weights), x, y);
+  };
+  std::vector<Graph> graphs;
+  for (const int64_t rows : {40, 7}) {
+    Tensor x = Upload(Normal(TENON_FLOAT32, {rows, 96})), y;
+    tenon_graph *graph = nullptr;
+    EXPECT_OK(tenon_graph_pool_capture(request_, pool, network, &weights_, &x, 1, &y, 1, &graph));
+    graphs.emplace_back(graph);
+  }
+  tenon_graph_pool_destroy(pool);
+  for (int i = 0; i < 4; i++) {
+    const Array input = Normal(TENON_FLOAT32, {i % 2 ? 7 : 40, 96});
+    Tensor x = Upload(input), y;
+    ASSERT_OK(Replay(request_, graphs[i % 2], &x, &y));
+    EXPECT_TRUE(Close(Download(y), Plainly(input)));
+  }
+}
+
 ON_EVERY_DEVICE(Graphs);
 
 }  // namespace
