@@ -24,6 +24,20 @@ static void relu(tn_onnx_node *n) {
                                : TN_OP(n->graph, "relu", x);
 }
 
+static bool is_float_of(const tn_value *value, double number) {
+  return value && value->constant && value->rank == 0 && value->dtype == TENON_FLOAT32 && *(const float *)value->constant->data == number;
+}
+
+static void clip(tn_onnx_node *n) {
+  tn_value *x = n->in[0], *least = n->in[1], *most = n->in[2];
+  if (x->dtype == TENON_FLOAT32 && is_float_of(least, 0) && is_float_of(most, 6)) {
+    n->out[0] = TN_OP(n->graph, "relu6", x);
+    return;
+  }
+  if (least) x = TN_OP(n->graph, "maximum", x, least);
+  n->out[0] = most ? TN_OP(n->graph, "minimum", x, most) : x;
+}
+
 static void gelu(tn_onnx_node *n) {
   const bool is_approximate = tn_choice(n, "approximate", (const char *[]){"none", "tanh", NULL});
   n->out[0] = TN_OP(n->graph, is_approximate ? "gelu_tanh" : "gelu", n->in[0]);
@@ -102,6 +116,7 @@ static void gemm(tn_onnx_node *n) {
 const tn_onnx_op tn_math_ops[] = {
     {"Add",            11, 2, 2, direct, "add"},
     {"And",            11, 2, 2, direct, "logical_and"},
+    {"Clip",           11, 1, 3, clip, NULL},
     {"Div",            11, 2, 2, direct, "div"},
     {"Equal",          11, 2, 2, direct, "equal"},
     {"Erf",            11, 1, 1, through_float, "erf"},
@@ -112,6 +127,7 @@ const tn_onnx_op tn_math_ops[] = {
     {"LessOrEqual",    12, 2, 2, direct, "less_equal"},
     {"MatMul",         11, 2, 2, direct, "matmul"},
     {"Max",            11, 1, TN_ANY_NUMBER, fold_inputs, "maximum"},
+    {"Min",            11, 1, TN_ANY_NUMBER, fold_inputs, "minimum"},
     {"Mod",            11, 2, 2, mod, NULL},
     {"Mul",            11, 2, 2, direct, "mul"},
     {"Pow",            11, 2, 2, power, NULL},

@@ -31,11 +31,10 @@ static tn_value *add_residual(tn_graph *graph, const tn_match *match) {
 }
 
 static tn_value *activate(tn_graph *graph, const tn_match *match) {
-  const tn_node *root = match->nodes[0];
-  return extend(graph, match,
-                tn_is_call_of(root, "relu")   ? TENON_ACTIVATION_RELU
-                : tn_is_call_of(root, "gelu") ? TENON_ACTIVATION_GELU
-                                              : TENON_ACTIVATION_GELU_TANH);
+  static const char *const names[] = {[TENON_ACTIVATION_RELU] = "relu", [TENON_ACTIVATION_GELU] = "gelu", [TENON_ACTIVATION_GELU_TANH] = "gelu_tanh", [TENON_ACTIVATION_RELU6] = "relu6"};
+  tenon_activation activation = TENON_ACTIVATION_RELU;
+  while (activation < TENON_ACTIVATION_RELU6 && !tn_is_call_of(match->nodes[0], names[activation])) activation++;
+  return extend(graph, match, activation);
 }
 
 static tn_value *normalize_sum(tn_graph *graph, const tn_match *match) {
@@ -53,6 +52,7 @@ DEFINE(norm, EITHER(OP("layer_norm", sum, ANY(WEIGHT), ANY(BIAS)),
 static const tn_fusion fusions[] = {
     {OP("add", product, ANY(RESIDUAL)), add_residual},
     {EITHER(OP("relu", product), OP("gelu", product), OP("gelu_tanh", product)), activate},
+    {OP("relu6", product), activate},
     {norm, normalize_sum},
     {0}};
 

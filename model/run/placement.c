@@ -71,6 +71,19 @@ static tenon_status copy_weights(const tenon_model *model, tenon_request *reques
   return status;
 }
 
+// A prepared op keeps what it needs. So where no other device could ask for a weight, it goes once all
+// its readers are prepared, and only its description stays.
+static void release_prepared(tenon_model *model, const tn_node *node, tn_placement *placement) {
+  for (int i = 0; model->device_count == 1 && i < node->input_count; i++) {
+    tn_value *input = node->inputs[i];
+    if (!input || input->weight < 0 || --input->uses > 0) continue;
+    tenon_tensor *weight = &placement->weights[input->weight], described = *weight;
+    tenon_tensor_release(weight);
+    described.data = described.storage = NULL;
+    *weight = described;
+  }
+}
+
 // `options` is NULL unless this is the first.
 static tenon_status fill(tenon_model *model, tenon_request *request,
                          const tenon_model_options *options, tn_placement *placement) {
@@ -87,6 +100,7 @@ static tenon_status fill(tenon_model *model, tenon_request *request,
     }
     if (node->twin) placement->prepared[i] = placement->prepared[node->twin - 1];
     if (node->op->prepare && !node->twin) TENON_TRY(prepare_node(request, node, placement, i));
+    if (node->op->prepare) release_prepared(model, node, placement);
   }
   return tenon_request_wait(request);
 }

@@ -1,3 +1,3 @@
 load("//ops:op.bzl", "tenon_op")
 
-tenon_op(name = "attention")
+tenon_op(name = "attention", deps = ["//ops/microkernel"])

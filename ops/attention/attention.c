@@ -83,8 +83,15 @@ static bool suits_flash(const tenon_call *call, const tn_attention *job) {
          tn_has_aligned_rows(&job->x[OUT], 3);
 }
 
-static tenon_status attend(const tenon_call *call, tn_attention *job) {
+static bool suits_cpu(const tenon_call *call, const tn_attention *job) {
+  const tenon_tensor *k = &job->x[K];
+  return !tn_is_on_gpu(call) && tn_is_narrow_float(k->dtype) && k->rank == 4 && k->shape[2] > 0 && k->shape[3] > 0 &&
+         tn_max(k->shape[3], job->x[V].shape[3]) <= TN_DEEPEST_CPU_HEAD;
+}
+
+static tenon_status attend(tenon_call *call, tn_attention *job) {
   TENON_TRY(broadcast_operands(call, job));
+  if (suits_cpu(call, job)) return tn_flash_attention_cpu(call, job);
   if (!TN_HAS_CUDA || !suits_flash(call, job)) return tn_attend_in_pieces(call, job);
   for (int i = Q; i <= MASK; i++) {
     const int64_t stride = job->x[i].strides[3];

@@ -1,5 +1,5 @@
-// On a GPU, attention is one kernel that never writes its scores. The shapes that it lacks, and the
-// CPU, take two matmuls and a softmax.
+// Attention is one kernel that never writes its scores. Float64, and the shapes that it lacks, take two
+// matmuls and a softmax.
 #ifndef TENON_OPS_ATTENTION_ATTENTION_H_
 #define TENON_OPS_ATTENTION_ATTENTION_H_
 
@@ -18,9 +18,12 @@ typedef struct tn_attention {
 
 TN_C_LINKAGE tenon_status tn_attend_in_pieces(const tenon_call *call, const tn_attention *job);
 
-enum { TN_DEEPEST_FLASH_HEAD = 128, TN_DEEPEST_WGMMA_HEAD = 64 };
+enum { TN_DEEPEST_CPU_HEAD = 256, TN_DEEPEST_FLASH_HEAD = 128, TN_DEEPEST_WGMMA_HEAD = 64 };
 
-// For operands [batch, heads, rows, depth], whose rows are aligned vectors. The mask's stride for
+// For operands [batch, heads, rows, depth].
+TN_C_LINKAGE tenon_status tn_flash_attention_cpu(tenon_call *call, const tn_attention *job);
+
+// The same, whose rows are aligned vectors. The mask's stride for
 // keys is 0 or 1.
 TN_C_LINKAGE tenon_status tn_flash_attention_mma(const tenon_call *call, const tn_attention *job);
 TN_C_LINKAGE tenon_status tn_flash_attention_wgmma(const tenon_call *call, const tn_attention *job);

@@ -2,7 +2,7 @@
 #ifndef TENON_OPS_COMMON_FLOAT_VECTORS_CUH_
 #define TENON_OPS_COMMON_FLOAT_VECTORS_CUH_
 
-#include "ops/common/floats.h"
+#include "ops/common/activations.h"
 #include "ops/common/kernel_support.cuh"
 
 // Yields function<T>(arguments) for the one of these types that `dtype` names.
@@ -111,17 +111,6 @@ template <typename Join>
 __device__ float tn_join_quad(float value, Join join) {
   value = join(value, __shfl_xor_sync(TN_ALL_LANES, value, 1));
   return join(value, __shfl_xor_sync(TN_ALL_LANES, value, 2));
-}
-
-__device__ inline float tn_max_or_nan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-
-// 2^x in one instruction, to 22 bits. A subnormal result is 0.
-__device__ inline float tn_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
 }
 
 #endif  // TENON_OPS_COMMON_FLOAT_VECTORS_CUH_

@@ -65,7 +65,7 @@ static tenon_status shape_2d(tenon_call *call) {
 
 tenon_status tn_finish_conv(const tenon_call *call, const tenon_tensor *product) {
   TENON_SCOPED tenon_tensor bias = {0};
-  if (call->inputs[BIAS])
+  if (tn_unpacked_bias(call))
     TENON_TRY(tenon_tensor_reshape(call->inputs[BIAS], product->rank - 1,
                                    (int64_t[]){product->shape[1], 1, 1, 1}, &bias));
   return tn_finish_product(call, product, tn_if_set(&bias),

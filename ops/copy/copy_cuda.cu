@@ -80,12 +80,12 @@ tenon_status copy_through_pinned(tenon_call *call, const tenon_tensor *from,
   TENON_TRY(tenon_tensor_empty_host(call->request, from->dtype, to->rank, to->shape, &pinned));
   tenon_status status = TENON_OK;
   if (is_pageable(from)) {
-    tn_copy_on_host(from, &pinned);
+    tn_copy_on_host(call, from, &pinned);
     status = copy(call, &pinned, to);
   } else {
     status = copy(call, from, &pinned);
     if (status == TENON_OK) status = tenon_call_read(call, nullptr, 0, nullptr);
-    if (status == TENON_OK) tn_copy_on_host(&pinned, to);
+    if (status == TENON_OK) tn_copy_on_host(call, &pinned, to);
   }
   tenon_tensor_release(&pinned);
   return status;
@@ -98,7 +98,7 @@ tenon_status copy(tenon_call *call, const tenon_tensor *from, const tenon_tensor
   }
   if (!is_pageable(from) && !is_pageable(to)) return copy_by_kernel(call, from, to);
   if (!is_pageable(from) || !is_pageable(to)) return copy_through_pinned(call, from, to);
-  tn_copy_on_host(from, to);
+  tn_copy_on_host(call, from, to);
   return TENON_OK;
 }
 

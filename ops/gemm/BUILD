@@ -2,5 +2,5 @@ load("//ops:op.bzl", "tenon_op")
 
 tenon_op(
     name = "gemm",
-    deps = ["//ops/pointwise"],
+    deps = ["//ops/microkernel", "//ops/pointwise"],
 )

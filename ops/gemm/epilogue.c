@@ -3,7 +3,7 @@
 
 #include "ops/gemm/gemm.h"
 
-const char *const tn_activation_names[] = {"none", "relu", "gelu", "gelu_tanh", NULL};
+const char *const tn_activation_names[] = {"none", "relu", "gelu", "gelu_tanh", "relu6", NULL};
 
 tenon_status tn_declare_result(tenon_call *call, tenon_epilogue epilogue, int rank,
                                const int64_t *shape) {
@@ -50,6 +50,7 @@ static tenon_status finish_op_by_op(tenon_request *request, tenon_tensor sum,
   TENON_TRY(residual ? tenon_add(request, &sum, residual, y) : tenon_copy(request, &sum, y));
   switch (activation) {
     case TENON_ACTIVATION_RELU: return tenon_relu(request, y, y);
+    case TENON_ACTIVATION_RELU6: return tenon_relu6(request, y, y);
     case TENON_ACTIVATION_GELU: return tenon_gelu(request, y, y);
     case TENON_ACTIVATION_GELU_TANH: return tenon_gelu_tanh(request, y, y);
     default: return TENON_OK;

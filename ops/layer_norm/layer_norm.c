@@ -13,7 +13,7 @@ static bool is_per_channel(const tenon_tensor *parameter, const tenon_tensor *x)
 // This is an instance norm after a channels-last convolution, and stays in that layout.
 static bool suits_columns(const tenon_call *call) {
   const tenon_tensor *x = call->inputs[X];
-  return tn_is_on_gpu(call) && x->rank == 3 && ((const tn_axis *)call->plan)->dim == 2 &&
+  return x->rank == 3 && ((const tn_axis *)call->plan)->dim == 2 &&
          tn_is_narrow_float(x->dtype) && x->shape[1] % VECTOR == 0 &&
          tn_natural_layout(x) == TENON_LAYOUT_CHANNELS_LAST && !call->inputs[RESIDUAL] &&
          !((const tenon_layer_norm_options *)call->options)->return_statistics &&
@@ -107,7 +107,7 @@ static tenon_status by_columns(tenon_call *call) {
   TENON_TRY(tenon_tensor_empty(call->request, TENON_FLOAT32,
                                TENON_DIMS(x->shape[0], x->shape[1], 1), &scale));
   TENON_TRY(tenon_tensor_empty(call->request, TENON_FLOAT32, scale.rank, scale.shape, &shift));
-  TENON_TRY(tn_measure_columns(
+  TENON_TRY((TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_measure_columns_cuda : tn_measure_columns_cpu)(
       call, x, tn_data_or_null(call->inputs[WEIGHT]), tn_data_or_null(call->inputs[BIAS]),
       ((const tenon_layer_norm_options *)call->options)->eps, scale.data, shift.data));
   return scale_and_shift(call, x, &scale, &shift);
@@ -124,14 +124,12 @@ static tenon_status add_residual(tenon_call *call, tenon_tensor *sum) {
   return tenon_pointwise(call->request, x, residual, NULL, &options, sum);
 }
 
-static bool suits_registers(const tenon_call *call, const tn_mixed_norm *job) {
+static bool suits_mixed(const tenon_call *call, const tn_mixed_norm *job) {
   const tn_layer_norm *j = &job->rows;
   const uintptr_t addresses = (uintptr_t)j->x | (uintptr_t)j->y | (uintptr_t)j->weight |
                               (uintptr_t)j->bias | (uintptr_t)job->residual;
-  return tn_is_on_gpu(call) && tn_is_narrow_float(j->dtype) && j->width % VECTOR == 0 &&
-         j->width > 0 && j->width <= TN_WIDEST_ROW_IN_REGISTERS &&
-         addresses % TN_VECTOR_BYTES == 0 && !j->mean &&
-         (job->parameter_dtype == j->dtype || job->parameter_dtype == TENON_FLOAT32);
+  const bool suits_gpu = j->width % VECTOR == 0 && addresses % TN_VECTOR_BYTES == 0 && (job->parameter_dtype == j->dtype || job->parameter_dtype == TENON_FLOAT32);
+  return tn_is_narrow_float(j->dtype) && j->width > 0 && j->width <= TN_WIDEST_MIXED_ROW && !j->mean && (suits_gpu || !tn_is_on_gpu(call));
 }
 
 // Sets `*is_done` unless no one kernel does it all.
@@ -154,8 +152,8 @@ static tenon_status try_one_pass(tenon_call *call, const tenon_tensor *x,
       ((const tenon_layer_norm_options *)call->options)->check_range && y->dtype == TENON_FLOAT16};
   job.rows.weight = tn_data_or_null(weight);
   job.rows.bias = tn_data_or_null(bias);
-  if (TN_HAS_CUDA && (*is_done = suits_registers(call, &job)))
-    return tn_normalize_in_registers(call, &job);
+  if ((*is_done = suits_mixed(call, &job)))
+ return TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_normalize_in_registers(call, &job) : tn_normalize_mixed_cpu(call, &job);
   *is_done =
       !residual && !job.checks_range && job.parameter_dtype == x->dtype && y->dtype == x->dtype;
   return *is_done ? normalize(call, &job.rows) : TENON_OK;
@@ -164,7 +162,7 @@ static tenon_status try_one_pass(tenon_call *call, const tenon_tensor *x,
 static tenon_status run(tenon_call *call) {
   if (tenon_tensor_count(call->outputs[0]) == 0 && tenon_tensor_count(call->outputs[1]) == 0)
     return TENON_OK;
-  if (TN_HAS_CUDA && suits_columns(call)) return by_columns(call);
+  if (suits_columns(call)) return by_columns(call);
   bool is_done = false;
   TENON_TRY(try_one_pass(call, call->inputs[X], call->inputs[RESIDUAL], &is_done));
   if (is_done) return TENON_OK;

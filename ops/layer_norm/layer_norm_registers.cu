@@ -8,7 +8,7 @@
 namespace {
 
 constexpr int WIDTH = 8, MOST_VECTORS = 4,
-              MOST_THREADS = TN_WIDEST_ROW_IN_REGISTERS / (WIDTH * MOST_VECTORS);
+              MOST_THREADS = TN_WIDEST_MIXED_ROW / (WIDTH * MOST_VECTORS);
 constexpr int WARPS_ON_PROCESSOR = 16;
 constexpr int WARPS = 4;  // In a block whose rows take one each.
 

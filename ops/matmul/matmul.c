@@ -135,46 +135,43 @@ static tenon_status by_blas(tenon_call *call, const tenon_tensor *a, const tenon
   return tenon_copy(call->request, &product, out);
 }
 
-// Sets `*is_done` unless the layouts do not suit.
-static tenon_status try_packed(tenon_call *call, bool *is_done) {
-  const tn_packed_weights *packed = call->state;
-  const tenon_matmul_options *options = call->options;
+// `dense` may get a copy of a.
+static tenon_status find_rows(tenon_call *call, tenon_tensor *dense, tn_pixels *out) {
   const tenon_tensor *a = call->inputs[A];
-  if (!tenon_tensor_is_contiguous(call->outputs[0])) return TENON_OK;
-  const int64_t rows = tenon_tensor_count(a) / packed->channels;
-  tenon_tensor matrix = {
-      .data = a->data, .dtype = a->dtype, .rank = 2, .shape = {rows, packed->channels}};
-  TENON_SCOPED tenon_tensor dense = {0};
-  if (!tenon_reshape_strides(a, &matrix) || !tn_has_aligned_rows(&matrix, 1) || rows == 1 ||
-      matrix.strides[0] <= 0) {
-    TENON_TRY(tenon_contiguous(call->request, a, &dense));
-    matrix.data = dense.data;
-    matrix.strides[0] = packed->channels;
+  const int64_t k = tn_size_from_end(a, 0), rows = tenon_tensor_count(a) / k;
+  tenon_tensor matrix = {.data = a->data, .dtype = a->dtype, .rank = 2, .shape = {rows, k}};
+  if (!tenon_reshape_strides(a, &matrix) || !tn_has_aligned_rows(&matrix, 1) || rows == 1 || matrix.strides[0] <= 0) {
+    TENON_TRY(tenon_contiguous(call->request, a, dense));
+    matrix.data = dense->data;
+    matrix.strides[0] = k;
   }
   const int64_t stride = matrix.strides[0];
-  const tn_pixels pixels = {
-      matrix.data, 1, {1, 1, 1, 0, 1, 1}, {rows, 1, 1, 0, 1, rows}, stride, stride, stride};
-  return tn_try_implicit_gemm(call, &pixels, options->precision, options->epilogue, is_done);
+  *out = (tn_pixels){matrix.data, 1, {1, 1, 1, 0, 1, 1}, {rows, 1, 1, 0, 1, rows}, stride, stride, stride};
+  return TENON_OK;
 }
 
 static tenon_status run(tenon_call *call, dots_method method) {
   const plan *p = call->plan;
-  const tenon_tensor a = as_matrix(call->inputs[A], A), b = right_matrix(call);
-  bool is_done = tenon_tensor_count(call->outputs[0]) == 0;
-  if (TN_HAS_CUDA && call->state && !is_done) TENON_TRY(try_packed(call, &is_done));
+  const tenon_matmul_options *options = call->options;
+  const tenon_tensor a = as_matrix(call->inputs[A], A), b = right_matrix(call), *y = call->outputs[0];
+  if (tenon_tensor_count(y) == 0) return TENON_OK;
+  TENON_SCOPED tenon_tensor dense = {0}, product = {0}, matrices = {0};
+  tn_pixels rows;
+  bool is_done = false;
+  if (call->state) TENON_TRY(find_rows(call, &dense, &rows));
+  if (call->state && tenon_tensor_is_contiguous(y))
+    TENON_TRY(tn_try_implicit_gemm(call, &rows, options->precision, options->epilogue, &is_done));
   if (is_done) return TENON_OK;
-  const tenon_epilogue epilogue = ((const tenon_matmul_options *)call->options)->epilogue;
-  TENON_SCOPED tenon_tensor product = {0}, matrices = {0};
-  if (tn_fits_output(call, p->result.rank, p->result.sizes)) {
-    product = tenon_tensor_retain(call->outputs[0]);
+  if (!tn_has_only_packed(call) && tn_fits_output(call, p->result.rank, p->result.sizes)) {
+    product = tenon_tensor_retain(y);
   } else {
-    TENON_TRY(
-        tenon_tensor_empty(call->request, a.dtype, p->result.rank, p->result.sizes, &product));
+    TENON_TRY(tenon_tensor_empty(call->request, a.dtype, p->result.rank, p->result.sizes, &product));
   }
   TENON_TRY(tenon_tensor_reshape(&product, p->full.rank, p->full.sizes, &matrices));
-  TENON_TRY(tn_is_narrow_float(a.dtype) ? by_blas(call, &a, &b, &matrices)
-                                        : by_dots(call, method, a, b, &matrices));
-  return tn_finish_product(call, &product, call->inputs[BIAS], epilogue);
+  TENON_TRY(tn_has_only_packed(call)      ? tn_implicit_gemm_cpu(call, &rows, NULL, (tenon_epilogue){0}, product.data)
+            : tn_is_narrow_float(a.dtype) ? by_blas(call, &a, &b, &matrices)
+                                          : by_dots(call, method, a, b, &matrices));
+  return tn_finish_product(call, &product, tn_unpacked_bias(call), options->epilogue);
 }
 
 static tenon_status on_cpu(tenon_call *call) { return run(call, dots_cpu); }

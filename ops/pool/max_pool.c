@@ -12,7 +12,7 @@ static tenon_status shape(tenon_call *call) {
                                 options->ceil_mode, &plan->grid));
   int64_t sizes[TENON_MAX_RANK] = {x->shape[0], x->shape[1]};
   tn_count_windows(&plan->grid, x->rank - 2, &sizes[2]);
-  plan->is_channels_last = tn_is_on_gpu(call) && !options->return_indices && x->shape[1] % 8 == 0 &&
+  plan->is_channels_last = !options->return_indices && x->shape[1] % 8 == 0 &&
                            tn_is_narrow_float(x->dtype) &&
                            tn_natural_layout(x) == TENON_LAYOUT_CHANNELS_LAST;
   if (plan->is_channels_last) {

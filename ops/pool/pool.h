@@ -12,7 +12,7 @@ TN_DECLARE_KERNELS(pool);
 typedef struct tn_pool_plan {
   tn_window_grid grid;
   bool averages, column_major;
-  bool is_channels_last;  // Only for maxima on a GPU.
+  bool is_channels_last;  // Only for maxima.
 } tn_pool_plan;
 
 TN_FITS_IN_PLAN(tn_pool_plan);

@@ -1,3 +1,3 @@
 load("//ops:op.bzl", "tenon_op")
 
-tenon_op(name = "sgemm")
+tenon_op(name = "sgemm", deps = ["//ops/microkernel"])

@@ -36,6 +36,8 @@ static tenon_status shape(tenon_call *call) {
   return tenon_call_declare_output(call, 0, TENON_FLOAT32, rank, sizes);
 }
 
+tenon_status tn_sgemm_cpu(tenon_call *call) { return tn_sgemm_with(call, tenon_call_gemm); }
+
 const tenon_op tn_sgemm_op = {
     .struct_size = sizeof(tenon_op),
     .name = "sgemm",

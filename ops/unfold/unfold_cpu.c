@@ -27,23 +27,29 @@ TN_INLINE void unfold_tap(size_t size, const tn_windows *plan, int64_t tap, cons
   memset(written, 0, (size_t)(out + (size_t)plan->windows * size - written));
 }
 
-TN_INLINE void unfold(size_t size, const tn_windows *plan, const char *images, char *out) {
+// A row of the output is one tap of one plane.
+TN_INLINE void unfold(size_t size, const tenon_call *call, int64_t begin, int64_t end) {
+  const tn_windows *plan = call->plan;
+  const char *images = call->inputs[0]->data;
   const size_t image_bytes = (size_t)(plan->y.pixels * plan->x.pixels) * size;
-  for (int64_t plane = 0; plane < plan->planes; plane++) {
-    const char *image = image_bytes ? images + (size_t)plane * image_bytes : images;
-    for (int64_t tap = 0; tap < plan->taps; tap++, out += (size_t)plan->windows * size) {
-      unfold_tap(size, plan, tap, image, out);
-    }
+  for (int64_t row = begin; row < end; row++) {
+    unfold_tap(size, plan, row % plan->taps, image_bytes ? images + (size_t)(row / plan->taps) * image_bytes : images,
+               (char *)call->outputs[0]->data + (size_t)(row * plan->windows) * size);
+  }
+}
+
+static void unfold_rows(void *context, int64_t begin, int64_t end) {
+  const tenon_call *call = context;
+  switch (tenon_dtype_size(call->inputs[0]->dtype)) {
+    case 2: return unfold(2, call, begin, end);
+    case 4: return unfold(4, call, begin, end);
+    default: return unfold(8, call, begin, end);
   }
 }
 
 tenon_status tn_unfold_cpu(tenon_call *call) {
-  const tenon_tensor *x = call->inputs[0];
+  const tn_windows *plan = call->plan;
   if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
-  switch (tenon_dtype_size(x->dtype)) {
-    case 2: unfold(2, call->plan, x->data, call->outputs[0]->data); break;
-    case 4: unfold(4, call->plan, x->data, call->outputs[0]->data); break;
-    default: unfold(8, call->plan, x->data, call->outputs[0]->data); break;
-  }
+  tenon_call_parallel_for(call, plan->planes * plan->taps, TN_ELEMENTS_FOR_A_THREAD / plan->windows + 1, unfold_rows, call);
   return TENON_OK;
 }

@@ -24,10 +24,7 @@ runtime_folder(
         alwayslink = True,
     )
     for name, locations in {
-        "build_paths": [
-            "//third_party:openblas_location",
-            "@tenon_cuda//:location",
-        ],
+        "build_paths": ["@tenon_cuda//:location"],
         "usual_paths": [],
     }.items()
 ]

@@ -4,7 +4,6 @@
 #define TENON_RUNTIME_BASE_BUILD_PATHS_H_
 
 extern const struct tn_build_paths {
-  const char *openblas;      // A file.
   const char *cuda, *cupti;  // Folders.
 } tn_build_paths;
 

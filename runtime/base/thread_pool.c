@@ -7,11 +7,15 @@
 #include <unistd.h>
 
 #include "runtime/base/cgroup.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/host_memory.h"
 #include "runtime/base/thread.h"
 
 // Several ranges for each thread even out their speeds.
-enum { MOST_THREADS = 1024, RANGES_PER_THREAD = 4 };
+enum { MOST_THREADS = 1024, RANGES_PER_THREAD = 16 };
+
+// A model's next op comes sooner than a sleeping thread wakes, so a thread spins this long first.
+enum { SPIN_TIME = 40 * TN_MICROSECOND };
 
 // On the heap, because a helper of the host's may come after the caller has gone.
 typedef struct loop {
@@ -22,17 +26,18 @@ typedef struct loop {
   atomic_int references;
   sem_t all_finished;
   int helpers_wanted;  // Under the pool's lock, as is the next.
-  struct loop *next;
+  struct loop *_Atomic next;
 } loop;
 
 struct tn_thread_pool {
   int size;
   bool (*submit)(void *context, void (*work)(void *argument), void *argument);
   void *submit_context;
+  atomic_int callers;  // Those inside a loop. Each has a core's worth of work.
 
   pthread_mutex_t lock;  // Guards the rest.
   pthread_cond_t has_work;
-  loop *loops;  // Those that want helpers.
+  loop *_Atomic loops;  // Those that want helpers.
   bool is_closing;
   int started;
   pthread_t threads[];
@@ -57,6 +62,13 @@ static void help(void *argument) {
   release(argument);
 }
 
+static bool spin_until(int64_t deadline) {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+  return tn_now() < deadline;
+}
+
 static void *serve(void *argument) {
   tn_thread_pool *pool = argument;
   pthread_mutex_lock(&pool->lock);
@@ -70,6 +82,8 @@ static void *serve(void *argument) {
     if (--l->helpers_wanted == 0) pool->loops = l->next;
     pthread_mutex_unlock(&pool->lock);
     help(l);
+    for (const int64_t end = tn_now() + SPIN_TIME; !pool->loops && pool->callers <= 1 && spin_until(end);) {
+    }
     pthread_mutex_lock(&pool->lock);
   }
   pthread_mutex_unlock(&pool->lock);
@@ -89,7 +103,7 @@ static void run_with_own_threads(tn_thread_pool *pool, loop *l, int helpers) {
   take_ranges(l);
 
   pthread_mutex_lock(&pool->lock);
-  loop **link = &pool->loops;
+  loop *_Atomic *link = &pool->loops;
   while (*link && *link != l) link = &(*link)->next;
   if (*link) *link = l->next;
   pthread_mutex_unlock(&pool->lock);
@@ -105,12 +119,7 @@ static void run_with_hosts_threads(const tn_thread_pool *pool, loop *l, int help
 
 static int64_t ceil_div(int64_t positive, int64_t divisor) { return (positive - 1) / divisor + 1; }
 
-void tn_parallel_for(tn_thread_pool *pool, int64_t count, int64_t grain, tenon_range_function body,
-                     void *context) {
-  if (count <= 0) return;
-  if (grain < 1) grain = 1;
-  loop *l = count > grain && pool->size > 1 ? tn_malloc(sizeof *l) : NULL;
-  if (!l) return body(context, 0, count);
+static void share(tn_thread_pool *pool, loop *l, int idle, int64_t count, int64_t grain, tenon_range_function body, void *context) {
   const int64_t length =
       grain * ceil_div(ceil_div(count, grain), (int64_t)pool->size * RANGES_PER_THREAD);
   *l = (loop){.body = body,
@@ -120,15 +129,28 @@ void tn_parallel_for(tn_thread_pool *pool, int64_t count, int64_t grain, tenon_r
               .ranges = ceil_div(count, length),
               .references = 1};
   sem_init(&l->all_finished, 0, 0);
-  const int helpers = (l->ranges < pool->size ? (int)l->ranges : pool->size) - 1;
+  const int helpers = l->ranges <= idle ? (int)l->ranges - 1 : idle;
   if (pool->submit) {
     run_with_hosts_threads(pool, l, helpers);
   } else {
     run_with_own_threads(pool, l, helpers);
   }
+  for (const int64_t end = tn_now() + SPIN_TIME; l->finished_ranges < l->ranges && spin_until(end);) {
+  }
   while (sem_wait(&l->all_finished) != 0) {  // A signal interrupts it.
   }
   release(l);
+}
+
+void tn_parallel_for(tn_thread_pool *pool, int64_t count, int64_t grain, tenon_range_function body,
+                     void *context) {
+  if (count <= 0) return;
+  if (grain < 1) grain = 1;
+  if (count <= grain || pool->size == 1) return body(context, 0, count);
+  const int idle = pool->size - 1 - atomic_fetch_add(&pool->callers, 1);
+  loop *l = idle > 0 ? tn_malloc(sizeof *l) : NULL;
+  l ? share(pool, l, idle, count, grain, body, context) : body(context, 0, count);
+  atomic_fetch_sub(&pool->callers, 1);
 }
 
 static size_t usable_cores(void) {
@@ -154,6 +176,8 @@ tenon_status tn_thread_pool_create(const tenon_runtime_options *options, tn_thre
   *out = pool;
   return TENON_OK;
 }
+
+int tn_thread_pool_size(const tn_thread_pool *pool) { return pool->size; }
 
 void tn_thread_pool_destroy(tn_thread_pool *pool) {
   if (!pool) return;

@@ -29,6 +29,7 @@ typedef struct tn_frame {
   size_t workspace_bytes;
   bool length_unknown;
   bool forbids_capture;
+  tenon_prepared_op *being_prepared;
 
   // The room for all but long variadic calls.
   const tenon_tensor *few_tensors[TN_FEW_SLOTS];

@@ -120,8 +120,7 @@ static tenon_status multiply(tenon_call *call, tenon_dtype dtype, const tenon_ge
   TENON_TRY(check_operand("b", &gemm.b, gemm.k, gemm.n));
   TENON_TRY(check_operand("c", &gemm.c, gemm.m, gemm.n));
   if (gemm.c.column_major) gemm = transposed(&gemm);
-  const tn_blas_driver *blas = driver_of(call)->blas;
-  if (!blas->create) return blas->gemm(NULL, dtype, &gemm);
+  if (!driver_of(call)->blas->create) return call->request->runtime->wiring.cpu_gemm(call, &gemm);
   return run_library(call, multiply_on, &(product){call, dtype, &gemm});
 }
 

@@ -44,6 +44,7 @@ static tenon_status run_prepare_step(tn_frame *frame, tenon_prepared_op *prepare
   const tn_target target = call->request->device->target;
   tn_thread_state previous;
   TENON_TRY(tn_enter(target, &previous));
+  frame->being_prepared = prepared;
   const tenon_status status = call->op->prepare(call);
   tn_leave(target, &previous);
   prepared->state = call->state;
@@ -82,6 +83,19 @@ tenon_status tenon_op_prepare(tenon_request *request, const tenon_op *op,
     tenon_prepared_op_destroy(prepared);
   }
   return tn_in_context(op->name, status);
+}
+
+tenon_status tenon_call_replace_constant(tenon_call *call, int index, const tenon_tensor *stand_in) {
+  tenon_prepared_op *prepared = tn_frame_of(call)->being_prepared;
+  TENON_REQUIRE(prepared && index >= 0 && index < prepared->constant_count && prepared->constants[index].storage,
+                "input %d is not a constant of a prepare step", index);
+  const tenon_tensor replaced = prepared->constants[index];
+  TENON_REQUIRE(stand_in && stand_in->storage && stand_in->dtype == replaced.dtype && stand_in->rank == replaced.rank &&
+                    memcmp(stand_in->shape, replaced.shape, (size_t)replaced.rank * sizeof *replaced.shape) == 0,
+                "a stand-in must have its constant's type and shape");
+  tenon_tensor_release(&prepared->constants[index]);
+  prepared->constants[index] = tenon_tensor_retain(stand_in);
+  return TENON_OK;
 }
 
 void tenon_prepared_op_destroy(tenon_prepared_op *prepared) {

@@ -1,5 +1,8 @@
 #include "runtime/request/runtime.h"
 
+#include <stdlib.h>
+#include <strings.h>
+
 #include "runtime/base/settings.h"
 #include "runtime/device/host_streams.h"
 #include "runtime/request/request_pool.h"
@@ -43,6 +46,7 @@ static tenon_status open_device(tenon_runtime *runtime, tn_target target, tenon_
   TENON_TRY(described);
   if (options->portable_kernels && device->info.compute_capability > OLDEST_COMPUTE_CAPABILITY)
     device->info.compute_capability = OLDEST_COMPUTE_CAPABILITY;
+  if (options->cpu_isa && options->cpu_isa < device->info.cpu_isa) device->info.cpu_isa = options->cpu_isa;
 
   tn_heap_config config = {.target = target,
                            .device = id,
@@ -62,6 +66,7 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
     TENON_TRY(open_device(runtime, (tn_target){runtime->wiring.gpu_driver, i}, tenon_cuda(i)));
   }
   TENON_TRY(tn_thread_pool_create(&runtime->options, &runtime->thread_pool));
+  runtime->devices[0].info.cpu_threads = tn_thread_pool_size(runtime->thread_pool);
   TENON_TRY(tn_register_ops(&runtime->registry, runtime->wiring.ops));
   runtime->registry.first_hideable = runtime->wiring.core_op_count;
   runtime->registry.end_of_hideable = atomic_load(&runtime->registry.count);
@@ -71,6 +76,17 @@ static tenon_status populate(tenon_runtime *runtime, int gpu_count) {
 static void apply_switch(tenon_runtime_options *options, const char *variable, bool *option) {
   const tn_switch value = tn_environment_switch(options, variable);
   if (value != TN_SWITCH_UNSET) *option = value == TN_SWITCH_ON;
+}
+
+static tenon_status read_cpu_isa(tenon_runtime_options *options) {
+  static const char *const names[] = {"", "portable", "avx2", "avx512", "avx512_bf16"};
+  const char *name = getenv("TENON_CPU_ISA");
+  TENON_REQUIRE((unsigned)options->cpu_isa <= TENON_ISA_AVX512_BF16, "cpu_isa is %d, which is no tenon_cpu_isa", options->cpu_isa);
+  if (!name || !*name) return TENON_OK;
+  for (options->cpu_isa = TENON_ISA_PORTABLE; strcasecmp(name, names[options->cpu_isa]) != 0; options->cpu_isa++) {
+    TENON_REQUIRE(options->cpu_isa < TENON_ISA_AVX512_BF16, "TENON_CPU_ISA is '%s', but must be portable, avx2, avx512 or avx512_bf16", name);
+  }
+  return TENON_OK;
 }
 
 tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_options *given,
@@ -84,6 +100,7 @@ tenon_status tn_runtime_create(const tn_wiring *wiring, const tenon_runtime_opti
   apply_switch(&options, "TENON_NVTX", &options.nvtx_ranges);
   apply_switch(&options, "TENON_PORTABLE_KERNELS", &options.portable_kernels);
   apply_switch(&options, "TENON_NO_CUDNN", &options.no_cudnn);
+  TENON_TRY(read_cpu_isa(&options));
 
   int gpu_count;
   TENON_TRY(count_gpus(wiring, &options, &gpu_count));

@@ -18,6 +18,8 @@ typedef struct tn_wiring {
   int core_op_count;           // The first so many keep their names. Users may take the others'.
   // Copies its one input into its one output, whatever their strides and devices.
   const tenon_op *copy_op;
+  // For tenon_call_gemm, which has checked it and made c row-major.
+  tenon_status (*cpu_gemm)(const tenon_call *call, const tenon_gemm *gemm);
 } tn_wiring;
 
 typedef struct tn_device {

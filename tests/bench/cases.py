@@ -29,7 +29,7 @@ class Case:
 def random(*shape: int, like: Shape) -> Tensor:
     """Normal values. `offset` puts them that many elements past a 16-byte boundary."""
     offset, dtype = like.get("offset", 0), getattr(torch, like.get("dtype", "float32"))
-    return torch.randn(prod(shape) + offset, device="cuda", dtype=dtype)[offset:].view(shape)
+    return torch.randn(prod(shape) + offset, device=like["device"], dtype=dtype)[offset:].view(shape)
 
 
 def assert_close(results: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> None:
@@ -44,7 +44,7 @@ FILLS: dict[str, Callable[[Tensor], Tensor]] = {
     "positive": torch.Tensor.abs_,
     "softmax": lambda x: (8 * x).softmax(-1),
     "wide": lambda x: x * 10 ** (30 * torch.rand_like(x) - 15),
-    "an inf in every row": lambda x: x.index_fill(-1, torch.tensor([0], device="cuda"), torch.inf),
+    "an inf in every row": lambda x: x.index_fill(-1, torch.tensor([0], device=x.device), torch.inf),
 }
 
 
@@ -79,11 +79,11 @@ def ctc_loss(shape: Shape) -> Iterator[Case]:
         shape[key] for key in ("frames", "batch", "classes", "labels")
     )
     log_probs = random(frames, batch, classes, like=shape).log_softmax(-1)
-    targets = torch.randint(1, classes, (batch, labels), device="cuda")
+    targets = torch.randint(1, classes, (batch, labels), device=shape["device"])
     share = torch.linspace(1, 0.1 if shape.get("ragged") else 1, batch)
     lengths = [(share * size).long().clamp(min=1) for size in (frames, labels)]
     listed = [length.tolist() for length in lengths]
-    ones = torch.ones(batch, device="cuda")
+    ones = torch.ones(batch, device=shape["device"])
     concatenated = torch.cat([row[:size] for row, size in zip(targets, listed[1], strict=True)])
     for_cudnn = concatenated.int().cpu()
 
@@ -100,7 +100,7 @@ def ctc_loss(shape: Shape) -> Iterator[Case]:
     def check(results: list[Tensor]) -> None:
         assert_close(results, both(log_probs.double(), ones.double())[: len(results)], 1e-4)
 
-    inputs = [log_probs, targets, *(length.cuda() for length in lengths)]
+    inputs = [log_probs, targets, *(length.to(log_probs.device) for length in lengths)]
     also = {"cuDNN": cudnn} if labels < 256 and not shape.get("ragged") else {}
     options = {"reduction": "none"}
     emissions = frames * batch * min(classes, labels + 1) * log_probs.itemsize
@@ -116,17 +116,17 @@ def unique(shape: Shape) -> Iterator[Case]:
     if "values" not in shape:
         x = random(*sizes, like=shape)
     elif "zipf" in shape:
-        uniform = 1 - torch.rand(sizes, device="cuda", dtype=torch.float64)
+        uniform = 1 - torch.rand(sizes, device=shape["device"], dtype=torch.float64)
         x = (uniform ** (1 / (1 - shape["zipf"]))).clamp(max=shape["values"]).long()
     elif shape.get("skewed"):
-        x = (shape["values"] ** torch.rand(sizes, device="cuda", dtype=torch.float64) ** 3).long()
+        x = (shape["values"] ** torch.rand(sizes, device=shape["device"], dtype=torch.float64) ** 3).long()
     else:
-        x = torch.randint(shape["values"], sizes, device="cuda")
+        x = torch.randint(shape["values"], sizes, device=shape["device"])
     x = (x * shape.get("times", 1)).to(getattr(torch, shape["dtype"]))
     if dim == 0:
         x[:, : shape.get("equal_columns", 0)] = 0
         few = shape.get("three_valued_columns", 0)
-        x[:, :few] = x[:3, :few][torch.randint(3, sizes[:1], device="cuda")]
+        x[:, :few] = x[:3, :few][torch.randint(3, sizes[:1], device=shape["device"])]
     consecutive = shape.get("consecutive", False)
     function = torch.unique_consecutive if consecutive else torch.unique
     for work, extras in (("unique", False), ("unique with inverse and counts", True)):
@@ -147,11 +147,11 @@ def batch_norm(shape: Shape) -> Iterator[Case]:
     x, grad = (random(*shape["shape"], like=shape) for _ in range(2))
     if shape.get("channels_last"):
         x, grad = (t.contiguous(memory_format=torch.channels_last) for t in (x, grad))
-    weight, bias, mean, variance = (torch.rand(x.shape[1], device="cuda") + 0.5 for _ in range(4))
+    weight, bias, mean, variance = (torch.rand(x.shape[1], device=shape["device"]) + 0.5 for _ in range(4))
     tolerance = 1e-4 if x.itemsize > 2 else 2e-2
     # cuDNN takes four dimensions, aligned data, and at most 65,535 samples in inference.
     x4, grad4 = (t if t.dim() == 4 else t.view(*t.shape[:2], -1, 1) for t in (x, grad))
-    with_cudnn = not shape.get("offset") and x.shape[0] <= 65535 and x.dtype != torch.bfloat16
+    with_cudnn = x.is_cuda and not shape.get("offset") and x.shape[0] <= 65535 and x.dtype != torch.bfloat16
 
     for work, training in (("batch_norm inference", False), ("batch_norm training", True)):
         rest = (weight, bias, mean, variance, training, 0.1, 1e-5)

@@ -25,7 +25,7 @@ CLIFF = 1.5
 def measure_all(family: str, shapes: list[Shape], wrong: list[str]) -> list[Row]:
     rows = []
     for shape in shapes:
-        for case in FAMILIES[family](shape):
+        for case in FAMILIES[family]({**shape, "device": "cuda"}):
             try:
                 rows.append({**measure(case, REPEATS), "shape": shape})
             except AssertionError as error:

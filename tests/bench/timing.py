@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import statistics
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -16,6 +17,7 @@ Row = dict[str, Any]
 WARM_UPS = 2
 # The GPU spins for this long before each run, so that the host has queued the run by its start.
 HEAD_START_CYCLES = 150_000
+CPU_SECONDS, FEWEST_CPU_TURNS, MOST_CPU_TURNS = 1, 3, 101
 
 
 class RequestStats(ctypes.Structure):
@@ -48,6 +50,35 @@ def median_us(
     return 1000 * float(
         statistics.median(start.elapsed_time(end) for start, end in events[WARM_UPS:])
     )
+
+
+def medians_in_turn(runs: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    """In µs, for work on the CPU. Taking turns shares out a machine's noise."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    end = time.perf_counter() + CPU_SECONDS
+    for turn in range(MOST_CPU_TURNS):
+        if turn >= FEWEST_CPU_TURNS and time.perf_counter() > end:
+            break
+        for name, run in runs.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: 1e6 * statistics.median(each) for name, each in times.items()}
+
+
+def measure_on_cpu(case: Case) -> Row:
+    with ExitStack() as cleanup:
+        call = tenon.Prepared(cleanup, case.op, case.inputs, case.attributes)
+        tenon.check(call.run())
+        case.check(call.results())
+
+        def run() -> None:
+            call.release()
+            tenon.check(call.run())
+
+        # Not in turn, because PyTorch's idle threads spin for some milliseconds.
+        times = medians_in_turn({"tenon_us": run}) | medians_in_turn({"peer_us": case.peers["PyTorch"]})
+    return {"work": case.work, **times}
 
 
 def peer_peak_bytes(run: Callable[[], Any]) -> int:

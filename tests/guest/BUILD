@@ -33,18 +33,11 @@ tenon_test(
     deps = ["//tests/support:harness"],
 )
 
-[
-    tenon_test(
-        name = name,
-        on_gpu_host = False,
-        deps = [
-            "//:shared",
-            "//tests/support:checks",
-            "//third_party:openblas_location",
-        ],
-    )
-    for name in [
-        "host_memory_test",
-        "openblas_test",
-    ]
-]
+tenon_test(
+    name = "host_memory_test",
+    on_gpu_host = False,
+    deps = [
+        "//:shared",
+        "//tests/support:checks",
+    ],
+)

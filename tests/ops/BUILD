@@ -4,6 +4,11 @@ load("//third_party/cuda:nvcc.bzl", "kernel_reports")
 
 package(default_testonly = True)
 
+ISAS = [
+    "portable",
+    "avx2",
+]
+
 [
     tenon_test(
         name = source.removesuffix(".cc"),
@@ -13,6 +18,28 @@ package(default_testonly = True)
         ["*_test.cc"],
         exclude = ["launch_bounds_test.cc"],
     )
+]
+
+# The suites of the ops with *_simd.c files, again for each lesser instruction set.
+[
+    sh_test(
+        name = "%s_%s_test" % (suite, isa),
+        timeout = "long",
+        srcs = [":%s_test" % suite],
+        args = ["--gtest_filter=*/cpu"],
+        env = {"TENON_CPU_ISA": isa},
+    )
+    for suite, isas in {
+        "batch_norm": ISAS,
+        "conv_pool": ISAS,
+        "ctc_loss": ISAS,
+        "layers": ISAS,
+        "pointwise": ISAS,
+        "prepared_products": ISAS + ["avx512"],
+        "sgemm": ISAS,
+        "windows": ISAS,
+    }.items()
+    for isa in isas
 ]
 
 tenon_library(

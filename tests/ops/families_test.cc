@@ -9,6 +9,7 @@ namespace {
 namespace reference {
 
 double relu(double x) { return std::isnan(x) ? x : std::max(x, 0.0); }
+double relu6(double x) { return std::clamp(x, 0.0, 6.0); }
 double sqrt(double x) { return std::sqrt(x); }
 double tanh(double x) { return std::tanh(x); }
 double erf(double x) { return std::erf(x); }
@@ -28,6 +29,7 @@ double remainder(double a, double b) {
 }
 double pow(double a, double b) { return std::pow(a, b); }
 double maximum(double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }
+double minimum(double a, double b) { return -maximum(-a, -b); }
 
 double equal(double a, double b) { return b == a; }
 double not_equal(double a, double b) { return !(b == a); }

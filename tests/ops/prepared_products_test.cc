@@ -1,4 +1,4 @@
-// matmul and conv with prepared weights, which a GPU packs for its fastest methods.
+// matmul and conv with prepared weights, which are packed for the fastest methods.
 #include "tests/support/grid.h"
 
 namespace {
@@ -9,38 +9,9 @@ double Gelu(double x) { return x / 2 * (1 + std::erf(x * M_SQRT1_2)); }
 
 class PreparedProducts : public DeviceTest {
  protected:
-  // The weight and the bias are the constants.
-  tenon_status Run(const Call &call, Tensor *y, shim_layout layout = SHIM_CONTIGUOUS) {
-    const tenon_op *op = nullptr;
-    tenon_any_options options;
-    const std::vector<tenon_named_value> values(call.attributes.begin(), call.attributes.end());
-    EXPECT_OK(tenon_op_find(runtime(), call.op, &op));
-    EXPECT_OK(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
-    Tensor tensors[4];
-    const tenon_tensor *constants[4] = {}, *inputs[4] = {};
-    for (size_t i = 0; i < call.inputs.size(); i++) {
-      if (!call.inputs[i]) continue;
-      const bool is_constant = i == 1 || i == 2;
-      tensors[i] = Upload(*call.inputs[i], is_constant ? SHIM_CONTIGUOUS : layout);
-      (is_constant ? constants : inputs)[i] = &tensors[i];
-    }
-    tenon_prepared_op *prepared = nullptr;
-    EXPECT_OK(tenon_op_prepare(request_, op, constants, 4, &options, &prepared));
-    tenon_tensor *output = y;
-    const tenon_status status = tenon_prepared_op_call(request_, prepared, inputs, 4, &output, 1);
-    tenon_prepared_op_destroy(prepared);
-    return status == TENON_OK ? tenon_request_wait(request_) : status;
-  }
-
-  Array Result(const Call &call, shim_layout layout = SHIM_CONTIGUOUS) {
-    Tensor y;
-    EXPECT_OK(Run(call, &y, layout));
-    return Download(y);
-  }
-
   // Holds every result to the other method's, where a sample could miss a race.
   Array ResultAsUnprepared(const Call &call, shim_layout layout) {
-    Array y = Result(call, layout);
+    Array y = PreparedResult(call, layout);
     EXPECT_TRUE(Close(y, Results(call).at(0)));
     return y;
   }
@@ -124,6 +95,7 @@ TEST_P(PreparedProducts, MatmulInLargeTiles) {
 TEST_P(PreparedProducts, MatmulTransposedWithEachActivationAndABroadcastResidual) {
   const std::pair<const char *, double (*)(double)> activations[] = {
       {"relu", [](double x) { return std::max(x, 0.0); }},
+      {"relu6", [](double x) { return std::clamp(x, 0.0, 6.0); }},
       {"gelu", Gelu},
       {"gelu_tanh", [](double x) {
          return x / 2 * (1 + std::tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
@@ -135,7 +107,7 @@ TEST_P(PreparedProducts, MatmulTransposedWithEachActivationAndABroadcastResidual
     for (int64_t i = 0; i < b.size(); i++) transposed[i % 24 * 16 + i / 24] = b[i];
     for (const auto &[name, function] : activations) {
       ExpectSample(
-          Result(
+          PreparedResult(
               {"matmul", {a, transposed, {}, residual}, {{"trans_b", true}, {"activation", name}}}),
           [&, f = function](int64_t i) { return f(Dot(a, b, i) + residual[i % 120]); }, 4);
     }
@@ -148,7 +120,7 @@ TEST_P(PreparedProducts, Float32KeepsItsAccuracyAtAnyScale) {
   for (const double scale : {1.0, 1e-25, 1e25}) {
     const Array a = Normal(F32, {70, 1024}, 0, scale), b = Normal(F32, {1024, 72}, 0, 1.0 / 32);
     ExpectSample(
-        Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); },
+        PreparedResult({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); },
         info.compute_capability == 90 ? 6 : 32, scale);
   }
 }
@@ -159,7 +131,7 @@ TEST_P(PreparedProducts, Float32KeepsSmallValuesBesideHugeOnes) {
     Array a = Normal(F32, {20, 128}), b = Normal(F32, {128, 16}, 0, 0.1);
     for (int row = 0; row < 20; row++) a[row * 128 + 3] = is_weight ? 0 : 1e18;
     std::fill_n(&b[3 * 16], 16, is_weight ? 1e18 : 0);
-    ExpectSample(Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); }, 16);
+    ExpectSample(PreparedResult({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); }, 16);
   }
 }
 
@@ -167,12 +139,12 @@ TEST_P(PreparedProducts, InfinityAndNanReachOnlyTheirOwnResults) {
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
     Array a = Small(dtype, {4, 72}), b = Small(dtype, {72, 16});
     a[72 + 5] = INFINITY, a[3 * 72 + 70] = NAN, b[9 * 16 + 2] = -INFINITY;
-    ExpectSample(Result({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); });
+    ExpectSample(PreparedResult({"matmul", {a, b}}), [&](int64_t i) { return Dot(a, b, i); });
 
     Array x = Small(dtype, {1, 16, 6}), weight = Small(dtype, {16, 8, 3});
     x[9 * 6 + 2] = NAN;
     const Grid grid = {{3}, {1}, {1}, {1, 1}};
-    ExpectSample(Result({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
+    ExpectSample(PreparedResult({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
                  [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, x.shape)); });
   }
 }
@@ -181,7 +153,7 @@ TEST_P(PreparedProducts, NanInAPictureReachesOnlyItsOwnWindows) {
   Array x = Small(F32, {1, 3, 12, 12}), weight = Small(F32, {8, 3, 3, 3});
   x[5 * 12 + 5] = NAN;
   const Grid grid = {{3, 3}, {2, 2}, {1, 1}, {0, 0, 0, 0}};
-  ExpectSample(Result({"conv", {x, weight}, grid.With({{"free_layout", true}})}), [&](int64_t i) {
+  ExpectSample(PreparedResult({"conv", {x, weight}, grid.With({{"free_layout", true}})}), [&](int64_t i) {
     return Convolve(x, weight, grid, CoordinatesOf(i, {1, 8, 5, 5}));
   });
 }
@@ -189,9 +161,9 @@ TEST_P(PreparedProducts, NanInAPictureReachesOnlyItsOwnWindows) {
 TEST_P(PreparedProducts, ReportAFloat16ThatOverflows) {
   const Array a(F16, {3, 8}, 100), b(F16, {8, 8}, 100);
   Tensor y;
-  EXPECT_INVALID(Run({"matmul", {a, b}, {{"check_range", true}}}, &y), "float16", "bf16");
-  EXPECT_TRUE(Close(Result({"matmul", {a, b}}), Array(F16, {3, 8}, INFINITY)));
-  EXPECT_TRUE(Close(Result({"matmul", {a, Array(F16, {8, 8}, 80)}, {{"check_range", true}}}),
+  EXPECT_INVALID(InvokePrepared({"matmul", {a, b}, {{"check_range", true}}}, &y), "float16", "bf16");
+  EXPECT_TRUE(Close(PreparedResult({"matmul", {a, b}}), Array(F16, {3, 8}, INFINITY)));
+  EXPECT_TRUE(Close(PreparedResult({"matmul", {a, Array(F16, {8, 8}, 80)}, {{"check_range", true}}}),
                     Array(F16, {3, 8}, 64000)));
 }
 
@@ -218,6 +190,17 @@ TEST_P(PreparedProducts, ConvOfAFewChannels) {
               SHIM_CHANNELS_LAST);
     CheckConv(dtype, {2, 1, 1003}, 16, 1, {{10}, {5}, {1}, {0, 0}}, SHIM_GAPPED);
     CheckConv(dtype, {1, 5, 9, 9}, 8, 1, {{3, 3}, {1, 1}, {2, 1}, {1, 1, 1, 1}}, SHIM_CONTIGUOUS);
+  }
+}
+
+TEST_P(PreparedProducts, DepthwiseConv) {
+  for (const tenon_dtype dtype : kNarrowFloatTypes) {
+    for (const int64_t channels : {2, 15, 16, 40, 144}) {
+      CheckConv(dtype, {2, channels, 7, 13}, channels, channels, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
+      CheckConv(dtype, {1, channels, 9, 22}, channels, channels, {{5, 2}, {2, 2}, {1, 3}, {2, 0, 1, 4}}, SHIM_CONTIGUOUS);
+      CheckConv(dtype, {2, channels, 19}, channels, channels, {{7}, {1}, {1}, {9, 3}}, SHIM_CHANNELS_LAST);
+    }
+    CheckConv(dtype, {1, 6, 5, 5}, 12, 6, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
   }
 }
 

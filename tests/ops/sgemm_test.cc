@@ -1,6 +1,3 @@
-#include <filesystem>
-
-#include <thread>
 
 #include "tests/support/harness.h"
 
@@ -184,35 +181,6 @@ TEST_P(Sgemm, RefusesBadInput) {
   Refuses({"sgemm", {a, b}, {{"precision", "fp8"}}}, {"precision is 'fp8'", "fp32, ieee, tf32"});
   Refuses({"sgemm", {Array(F32, {1L << 40, 0}), Array(F32, {0, 1L << 40})}}, {"out", "overflows"});
   Refuses({"sgemm", {a, b}}, {"output out has shape [2]", "[2, 4]"});
-}
-
-int CountThreads() {
-  return static_cast<int>(
-      std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
-}
-
-// In a process of its own, so that OpenBLAS loads within it.
-TEST(SgemmDeathTest, LeavesNoThreadPoolOnTheCpu) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto threads_added = [] {
-    auto options = Sized<tenon_runtime_options>();
-    options.cpu_only = true;
-    tenon_runtime *runtime = nullptr;
-    tenon_request *request = nullptr;
-    Tensor x, y;
-    std::thread([] {}).join();  // TSan starts a thread of its own with the first other one.
-    const int before = CountThreads();
-    if (tenon_runtime_create(&options, &runtime) ||
-        tenon_request_begin(runtime, nullptr, &request) ||
-        tenon_tensor_empty(request, F32, 2, Shape{512, 512}.data(), &x) ||
-        tenon_sgemm(request, &x, &x, nullptr, nullptr, &y)) {
-      return 99;
-    }
-    // A joined thread stays listed for a moment.
-    for (int i = 0; i < 1000 && CountThreads() > before; i++) usleep(1000);
-    return std::max(CountThreads() - before, 0);
-  };
-  EXPECT_EXIT(_exit(threads_added()), testing::ExitedWithCode(0), "");
 }
 
 ON_EVERY_DEVICE(Sgemm);

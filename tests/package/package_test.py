@@ -33,16 +33,9 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def sh(prefix, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    # Stands in for the system's OpenBLAS, which the package loads.
-    (tmp_path / "system").mkdir()
-    for name in ("libopenblas.so.0", "libgfortran.so.5"):
-        (tmp_path / "system" / name).symlink_to(LIBRARIES / "lib" / name)
-    for extra in (LIBRARIES / "lib").glob("libquadmath.so.0"):
-        (tmp_path / "system" / extra.name).symlink_to(extra)
     paths = {
         "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
         "CMAKE_PREFIX_PATH": str(prefix),
-        "LD_LIBRARY_PATH": f"{tmp_path}/system:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
     }
 
     def run(command, status=0):

@@ -21,6 +21,14 @@ double LastPlace(tenon_dtype dtype) {
   }
 }
 
+void RequireForcedIsa(tenon_runtime *runtime) {
+  const char *forced = std::getenv("TENON_CPU_ISA");
+  const std::string names[] = {"", "portable", "avx2", "avx512", "avx512_bf16"};
+  auto info = Sized<tenon_device_info>();
+  ASSERT_OK(tenon_runtime_device_info(runtime, {TENON_DEVICE_CPU, 0}, &info));
+  if (forced && names[info.cpu_isa] != forced) GTEST_SKIP() << "this CPU lacks " << forced;
+}
+
 // One runtime serves the whole program, with fresh memory poisoned.
 class SharedRuntime : public testing::Environment {
  public:
@@ -86,7 +94,7 @@ void RequireGpu(const tenon_runtime *runtime) {
 tenon_runtime *DeviceTest::runtime() { return SharedRuntime::runtime; }
 
 void DeviceTest::SetUp() {
-  if (on_gpu()) RequireGpu(runtime());
+  on_gpu() ? RequireGpu(runtime()) : RequireForcedIsa(runtime());
   if (IsSkipped() || HasFatalFailure()) return;
   const tenon_request_options options = request_options();
   ASSERT_OK(tenon_request_begin(runtime(), &options, &request_));
@@ -188,6 +196,34 @@ std::vector<Array> DeviceTest::Results(const Call &call) {
     if (output.storage) results.push_back(Download(output));
   }
   return results;
+}
+
+tenon_status DeviceTest::InvokePrepared(const Call &call, Tensor *y, shim_layout layout) {
+    const tenon_op *op = nullptr;
+    tenon_any_options options;
+    const std::vector<tenon_named_value> values(call.attributes.begin(), call.attributes.end());
+    EXPECT_OK(tenon_op_find(runtime(), call.op, &op));
+    EXPECT_OK(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
+    Tensor tensors[4];
+    const tenon_tensor *constants[4] = {}, *inputs[4] = {};
+    for (size_t i = 0; i < call.inputs.size(); i++) {
+      if (!call.inputs[i]) continue;
+      const bool is_constant = i == 1 || i == 2;
+      tensors[i] = Upload(*call.inputs[i], is_constant ? SHIM_CONTIGUOUS : layout);
+      (is_constant ? constants : inputs)[i] = &tensors[i];
+    }
+    tenon_prepared_op *prepared = nullptr;
+    EXPECT_OK(tenon_op_prepare(request_, op, constants, 4, &options, &prepared));
+    tenon_tensor *output = y;
+    const tenon_status status = tenon_prepared_op_call(request_, prepared, inputs, 4, &output, 1);
+    tenon_prepared_op_destroy(prepared);
+    return status == TENON_OK ? tenon_request_wait(request_) : status;
+}
+
+Array DeviceTest::PreparedResult(const Call &call, shim_layout layout) {
+    Tensor y;
+    EXPECT_OK(InvokePrepared(call, &y, layout));
+    return Download(y);
 }
 
 void DeviceTest::Conforms(const Call &call, const Outputs &expected, double roundings,

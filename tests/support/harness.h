@@ -79,6 +79,9 @@ class DeviceTest : public testing::TestWithParam<tenon_device_type> {
   tenon_status Invoke(const Call &call, const std::vector<Tensor> &inputs,
                       std::vector<Tensor> *outputs, bool by_name = false);
   std::vector<Array> Results(const Call &call);
+  // These prepare the op, with its second and third inputs as constants.
+  tenon_status InvokePrepared(const Call &call, Tensor *y, shim_layout layout = SHIM_CONTIGUOUS);
+  Array PreparedResult(const Call &call, shim_layout layout = SHIM_CONTIGUOUS);
 
   // Runs the call by name and by its typed function, which must give the same bits. Then, in every
   // layout, with guarded inputs, and outputs both allocated and supplied as guarded poison.

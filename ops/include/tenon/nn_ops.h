@@ -40,6 +40,7 @@ typedef enum tenon_activation {
   TENON_ACTIVATION_RELU = 1,
   TENON_ACTIVATION_GELU = 2,
   TENON_ACTIVATION_GELU_TANH = 3,
+  TENON_ACTIVATION_RELU6 = 4,
 } tenon_activation;
 
 // What matmul and conv do once they have added the bias and the residual.

@@ -20,6 +20,7 @@ extern "C" {
 // For the float types. Name, summary, and a formula of x.
 #define TENON_UNARY_OPS(ROW) \
   ROW(relu, "Replaces negative values with zero.", x < 0 ? 0 : x) \
+  ROW(relu6, "relu, and no more than 6.", x < 0 ? 0 : x > 6 ? 6 : x) \
   ROW(sqrt, "The square root.", sqrt(x)) \
   ROW(tanh, "The hyperbolic tangent.", tanh(x)) \
   ROW(erf, "The error function.", erf(x)) \
@@ -40,7 +41,9 @@ extern "C" {
       fmod(a, b) != 0 && (a < 0) != (b < 0) ? fmod(a, b) + b : fmod(a, b), tn_modulo(a, b, type)) \
   ROW(pow, "a to the power of b.", pow(a, b), tn_power(a, b, type)) \
   ROW(maximum, "The greater of a and b, or NaN if either is.", \
-      a > b || isnan(a) ? a : b, tn_is_less(a, b, type) ? b : a)
+      a > b || isnan(a) ? a : b, tn_is_less(a, b, type) ? b : a) \
+  ROW(minimum, "The lesser of a and b, or NaN if either is.", \
+      a < b || isnan(a) ? a : b, tn_is_less(a, b, type) ? a : b)
 
 // The same with a bool result. Name, summary, and a formula of a and b.
 #define TENON_COMPARISON_OPS(ROW) \

@@ -109,6 +109,10 @@ TENON_MUST_USE tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_
 TENON_MUST_USE tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes,
                                             void *out);
 
+// For a prepare step whose state holds all that it needs of constant input `index`. From then on the
+// kernel gets `stand_in` instead, which has the same type and shape. So the constant can be freed.
+TENON_MUST_USE tenon_status tenon_call_replace_constant(tenon_call *call, int index, const tenon_tensor *stand_in);
+
 // A batch of float32 matrices in BLAS terms.
 typedef struct tenon_gemm_operand {
   void *data;
@@ -126,7 +130,7 @@ typedef struct tenon_gemm {
   bool allow_tf32;
 } tenon_gemm;
 
-// Multiplies with the device's BLAS: cuBLAS or OpenBLAS.
+// Multiplies with cuBLAS on a GPU, and with Tenon's own kernels and threads on the CPU.
 TENON_MUST_USE tenon_status tenon_call_gemm(tenon_call *call, const tenon_gemm *gemm);
 
 // The same on a GPU for matrices of float16 or bfloat16, whose sums are float32.

@@ -25,6 +25,14 @@ typedef enum tenon_teardown {
   TENON_TEARDOWN_OFF = 2,
 } tenon_teardown;
 
+// The vector instructions that CPU kernels use. Each includes those before it.
+typedef enum tenon_cpu_isa {
+  TENON_ISA_PORTABLE = 1,
+  TENON_ISA_AVX2 = 2,
+  TENON_ISA_AVX512 = 3,
+  TENON_ISA_AVX512_BF16 = 4,
+} tenon_cpu_isa;
+
 // Zero is the default for every field but the first.
 typedef struct tenon_runtime_options {
   size_t struct_size;  // sizeof(tenon_runtime_options)
@@ -54,6 +62,9 @@ typedef struct tenon_runtime_options {
   // used. Also set by TENON_PORTABLE_KERNELS=1.
   bool portable_kernels;
   bool no_cudnn;  // Leaves cuDNN unloaded even if it is installed. Also set by TENON_NO_CUDNN=1.
+  // The most that CPU kernels may use, by default whatever the CPU has. Also set by TENON_CPU_ISA, to
+  // portable, avx2, avx512 or avx512_bf16.
+  tenon_cpu_isa cpu_isa;
 } tenon_runtime_options;
 
 // Waits for queued work and frees everything. Open requests and graphs go on working, and the
@@ -75,6 +86,8 @@ typedef struct tenon_device_info {
   int64_t streams;      // Request and graph slots made; on a GPU each has a stream.
   int64_t blas_handles;
   int32_t float64_ratio;  // How many times slower a GPU is in float64 than in float32.
+  tenon_cpu_isa cpu_isa;  // What kernels use. This and the next are 0 for a GPU.
+  int32_t cpu_threads;    // The most that share one op.
 } tenon_device_info;
 
 TENON_MUST_USE tenon_status tenon_runtime_device_info(tenon_runtime *runtime, tenon_device device,

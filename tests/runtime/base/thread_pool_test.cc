@@ -90,6 +90,22 @@ TEST_F(ThreadPool, StartsThreadsOnFirstNeedAndNoMoreThanAsked) {
   EXPECT_INVALID(tenon_runtime_create(&options_, &refused), "cpu_threads is 1025");
 }
 
+TEST_F(ThreadPool, GivesNoHelperToACallerOnceEveryCoreHasOne) {
+  Start(2);
+  std::atomic<int> stage = 0;
+  std::thread first([&] {
+    ParallelFor(2, 1, [&](int64_t begin, int64_t) {
+      for (stage += begin == 0; begin == 0 && stage < 2;) std::this_thread::yield();
+    });
+  });
+  while (stage == 0) std::this_thread::yield();
+  std::vector<int64_t> ends;
+  ParallelFor(100, 1, [&](int64_t, int64_t end) { ends.push_back(end); });
+  stage = 2;
+  first.join();
+  EXPECT_EQ(ends, std::vector<int64_t>{100});
+}
+
 TEST_F(ThreadPool, UsesTheHostsThreads) {
   std::vector<std::thread> threads;
   options_.submit_context = &threads;

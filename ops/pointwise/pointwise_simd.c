@@ -2,6 +2,8 @@
 #include <stdatomic.h>
 #include <tgmath.h>
 
+#include "ops/common/activations.h"
+#include "ops/common/simd.h"
 #include "ops/pointwise/pointwise.h"
 
 enum { BLOCK = 512 };
@@ -13,33 +15,13 @@ typedef struct job {
   atomic_bool is_out_of_range;
 } job;
 
-TN_INLINE void load(tenon_dtype dtype, const void *from, int64_t step, int count, float *to) {
-  if (step == 1) {
-    for (int i = 0; i < count; i++) to[i] = (float)tn_load_float(dtype, from, i);
-  } else {
-    for (int i = 0; i < count; i++) to[i] = (float)tn_load_float(dtype, from, i * step);
-  }
-}
-
-TN_INLINE void store(tenon_dtype dtype, void *to, int64_t step, int count, const float *from) {
-  if (step == 1) {
-    for (int i = 0; i < count; i++) tn_store_float(dtype, to, i, from[i]);
-  } else {
-    for (int i = 0; i < count; i++) tn_store_float(dtype, to, i * step, from[i]);
-  }
-}
-
 // Stores operand 0, and loads any other.
 static void move(job *j, int operand, int64_t first, int count, float *values) {
   const tenon_dtype dtype = j->operands[operand]->dtype;
   char *data = (char *)j->operands[operand]->data + tn_loop_offset(&j->loop, operand, first);
   const int64_t step = j->loop.strides[operand][0] / (int64_t)tenon_dtype_size(dtype);
-  operand ? TN_SPECIALIZE_FLOAT(dtype, load, data, step, count, values)
-          : TN_SPECIALIZE_FLOAT(dtype, store, data, step, count, values);
-  if (!j->program->checks_range || dtype != TENON_FLOAT16) return;
-  int beyond = 0;
-  for (int i = 0; i < count; i++) beyond |= fabs(values[i]) >= TN_FLOAT16_OVERFLOW;
-  if (beyond) j->is_out_of_range = true;
+  operand ? tn_widen(dtype, data, 0, step, count, values) : tn_narrow(dtype, data, 0, step, count, values);
+  if (j->program->checks_range && dtype == TENON_FLOAT16 && tn_overflows_float16(values, count)) j->is_out_of_range = true;
 }
 
 #define UNARY(op, summary, formula)   \
@@ -59,15 +41,19 @@ static void move(job *j, int operand, int64_t first, int count, float *values) {
     break;
 
 static void run_block(job *j, int64_t first, int count) {
-  float stack[TENON_DEEPEST_STACK][BLOCK];
+  _Alignas(64) float stack[TENON_DEEPEST_STACK][BLOCK];
   for (int place = 0, top = -1; place < j->program->length; place++) {
     const int word = j->program->words[place];
     // NOLINTBEGIN(clang-analyzer-*): compiling has shown that each word finds its operands.
+    if (word == TN_WORD_gelu || word == TN_WORD_gelu_tanh) {
+      tn_apply_gelu(word == TN_WORD_gelu ? TENON_ACTIVATION_GELU : TENON_ACTIVATION_GELU_TANH, stack[top], count);
+      continue;
+    }
     switch (word) {
       TENON_UNARY_OPS(UNARY)
       TENON_BINARY_OPS(BINARY)
       case TN_WORD_CONSTANT:
-        load(TENON_FLOAT32, &j->program->constants[place], 0, count, stack[++top]);
+        tn_widen(TENON_FLOAT32, j->program->constants, place, 0, count, stack[++top]);
         break;
       default: move(j, 1 + word, first, count, stack[++top]);
     }
@@ -84,7 +70,7 @@ static void run_range(void *context, int64_t begin, int64_t end) {
   }
 }
 
-tenon_status tn_pointwise_cpu(tenon_call *call) {
+TN_SIMD_FUNCTION(tn_pointwise_cpu, (tenon_call * call), (call)) {
   const int64_t count = tenon_tensor_count(call->outputs[0]);
   if (count == 0) return TENON_OK;
   job j = {call->plan,

@@ -1,6 +1,6 @@
 // Each stretch of an image row is summed in a buffer on the stack, from the runs of the columns
 // that fall on it, and then written once.
-#include "ops/common/floats.h"
+#include "ops/common/simd.h"
 #include "ops/fold/fold.h"
 
 enum { STRETCH = 512 };
@@ -71,14 +71,18 @@ TN_INLINE void fold_row(tenon_dtype dtype, const tn_windows *plan, const void *c
   }
 }
 
-tenon_status tn_fold_cpu(tenon_call *call) {
+static void fold_rows(void *context, int64_t begin, int64_t end) {
+  const tenon_call *call = context;
   const tn_windows *plan = call->plan;
-  const tenon_tensor *columns = call->inputs[0], *image = call->outputs[0];
-  if (tenon_tensor_count(image) == 0) return TENON_OK;
-  for (int64_t plane = 0; plane < plan->planes; plane++) {
-    for (int64_t row = 0; row < plan->y.pixels; row++) {
-      TN_SPECIALIZE_FLOAT(columns->dtype, fold_row, plan, columns->data, plane, row, image->data);
-    }
+  const tenon_tensor *columns = call->inputs[0];
+  for (int64_t row = begin; row < end; row++) {
+    TN_SPECIALIZE_FLOAT(columns->dtype, fold_row, plan, columns->data, row / plan->y.pixels, row % plan->y.pixels, call->outputs[0]->data);
   }
+}
+
+TN_SIMD_FUNCTION(tn_fold_cpu, (tenon_call * call), (call)) {
+  const tn_windows *plan = call->plan;
+  if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
+  tenon_call_parallel_for(call, plan->planes * plan->y.pixels, TN_ELEMENTS_FOR_A_THREAD / plan->x.pixels / plan->taps + 1, fold_rows, call);
   return TENON_OK;
 }

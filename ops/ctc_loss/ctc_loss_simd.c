@@ -1,7 +1,8 @@
-// One sample at a time, in double. The loss needs two rows of states. For the gradient, the alpha
+// A sample to a thread, in double. The loss needs two rows of states. For the gradient, the alpha
 // recursion keeps its label states, and the beta recursion meets them frame by frame.
-#include <math.h>
+#include <stdatomic.h>
 
+#include "ops/common/simd.h"
 #include "ops/ctc_loss/ctc_loss.h"
 
 // mantissa * 2^exponent. Zero has the exponent -inf.
@@ -42,13 +43,17 @@ static wide renormalize(wide a) {
   return (wide){mantissa, a.exponent + shift};
 }
 
-static wide from_logarithm(double logarithm) {
+TN_INLINE wide from_logarithm(double logarithm) {
   const double exponent = rint(logarithm * M_LOG2E);
-  if (fabs(exponent) >= 0x1p51) return (wide){1, exponent};
   // ln 2 in two parts, of which the first multiplies exactly.
   const double rest = logarithm - exponent * 0x1.62e42feep-1 - exponent * 0x1.a39ef35793c76p-33;
-  return (wide){exp(rest), exponent};
+  double series = 1;
+#pragma GCC unroll 13
+  for (int term = 13; term > 0; term--) series = 1 + series * (rest * (1.0 / term));
+  return (wide){fabs(exponent) >= 0x1p51 ? 1 : series, exponent};
 }
+
+TN_INLINE double to_double(wide a) { return a.mantissa * power_of_two(a.exponent > 1023 ? 1023 : a.exponent); }
 
 typedef struct recursion {
   const tn_ctc *ctc;
@@ -60,12 +65,13 @@ typedef struct recursion {
   wide *arriving;  // The label states just before a frame's probabilities are multiplied in.
   wide *table;     // The alpha recursion's label states, for each frame. Only for the gradient.
   double *shares;  // For each class, how much of a frame it accounts for. Likewise.
+  double *values;  // For each pair or class, whichever are more.
 } recursion;
 
-static double log_prob(const recursion *s, int64_t frame, int64_t class_index) {
+TN_INLINE double log_prob(tenon_dtype dtype, const recursion *s, int64_t frame, int64_t class_index) {
   const tn_ctc *ctc = s->ctc;
   return tn_load_float(
-      s->dtype, ctc->log_probs,
+      dtype, ctc->log_probs,
       frame * ctc->frame_stride + s->sample * ctc->sample_stride + class_index * ctc->class_stride);
 }
 
@@ -78,12 +84,21 @@ static void start_recursion(const recursion *s, bool reversed) {
   s->blank[0] = ONE;
 }
 
+TN_INLINE void emit(tenon_dtype dtype, const recursion *s, int64_t frame) {
+  double *restrict values = s->values;
+  wide *restrict emitted = s->emitted;
+  const int64_t count = s->count;
+  for (int64_t i = 0; i < count; i++) values[i] = log_prob(dtype, s, frame, s->labels[i]);
+  values[count] = log_prob(dtype, s, frame, s->ctc->options.blank);
+  for (int64_t i = 0; i <= count; i++) emitted[i] = from_logarithm(values[i]);
+}
+
 static void step(const recursion *s, int64_t frame) {
   const int64_t count = s->count;
   const int64_t *restrict labels = s->labels;
   wide *restrict blank = s->blank, *restrict label = s->label, *restrict arriving = s->arriving;
-  const wide blank_emitted = from_logarithm(log_prob(s, frame, s->ctc->options.blank));
-  for (int64_t i = 0; i < count; i++) s->emitted[i] = from_logarithm(log_prob(s, frame, labels[i]));
+  TN_SPECIALIZE_FLOAT(s->dtype, emit, s, frame);
+  const wide blank_emitted = s->emitted[count];
 
   if (count > 0) arriving[0] = add(label[0], blank[0]);
   blank[0] = multiply(blank[0], blank_emitted);
@@ -126,6 +141,17 @@ static void fill_gradient(const recursion *s, int64_t first_frame, int64_t end_f
   }
 }
 
+TN_INLINE void write_gradient(tenon_dtype dtype, const recursion *s, int64_t frame, double scale) {
+  double *restrict values = s->values, *restrict shares = s->shares;
+  const int64_t classes = s->ctc->plan.classes, row = gradient_row(s, frame);
+  void *grad = s->ctc->grad;
+  for (int64_t c = 0; c < classes; c++) values[c] = log_prob(dtype, s, frame, c);
+  for (int64_t c = 0; c < classes; c++) {
+    tn_store_float(dtype, grad, row + c, (to_double(from_logarithm(values[c])) - shares[c]) * scale);
+    shares[c] = 0;
+  }
+}
+
 static void beta_recursion(const recursion *s, wide likelihood) {
   const tn_ctc *ctc = s->ctc;
   const double scale = tn_ctc_gradient_scale(ctc, s->dtype, s->sample);
@@ -133,21 +159,16 @@ static void beta_recursion(const recursion *s, wide likelihood) {
   memset(s->shares, 0, (size_t)ctc->plan.classes * sizeof *s->shares);
   for (int64_t frame = s->frames - 1; frame >= 0; frame--) {
     step(s, frame);
-    double of_labels = 0;
-    for (int64_t i = 0; i < s->count; i++) {
-      const wide through = multiply(s->table[frame * s->count + s->count - 1 - i], s->arriving[i]);
-      const double power = through.exponent - likelihood.exponent;
-      const double share =
-          through.mantissa / likelihood.mantissa * power_of_two(power > 1023 ? 1023 : power);
-      s->shares[s->labels[i]] += share > 1 ? 1 : share;
-      of_labels += share > 1 ? 1 : share;
+    const int64_t count = s->count;
+    const wide *alpha = s->table + frame * count, inverse = {1 / likelihood.mantissa, -likelihood.exponent};
+    double *restrict values = s->values, of_labels = 0;
+    for (int64_t i = 0; i < count; i++) {
+      const double share = to_double(multiply(multiply(alpha[count - 1 - i], s->arriving[i]), inverse));
+      values[i] = share > 1 ? 1 : share;
     }
+    for (int64_t i = 0; i < count; i++) s->shares[s->labels[i]] += values[i], of_labels += values[i];
     s->shares[ctc->options.blank] += 1 - of_labels;
-    for (int64_t c = 0; c < ctc->plan.classes; c++) {
-      tn_store_float(s->dtype, ctc->grad, gradient_row(s, frame) + c,
-                     (exp(log_prob(s, frame, c)) - s->shares[c]) * scale);
-      s->shares[c] = 0;
-    }
+    TN_SPECIALIZE_FLOAT(s->dtype, write_gradient, s, frame, scale);
   }
 }
 
@@ -166,39 +187,60 @@ static double run_sample(const recursion *s) {
   return zeroed ? 0 : loss;
 }
 
-static tenon_status allocate(tenon_call *call, recursion *s) {
-  const tn_ctc_plan *plan = &s->ctc->plan;
-  const int64_t pairs = plan->longest_target + 1;
-  void *rows, *table, *shares;
-  TENON_TRY(tenon_call_scratch(call, pairs, 4 * sizeof(wide) + sizeof(int64_t), &rows));
-  s->blank = rows;
-  s->label = s->blank + pairs;
-  s->emitted = s->label + pairs;
-  s->arriving = s->emitted + pairs;
-  s->labels = (int64_t *)(s->arriving + pairs);
-  if (!s->ctc->grad) return TENON_OK;
-  TENON_TRY(
-      tenon_call_scratch(call, plan->frames, (size_t)plan->longest_target * sizeof(wide), &table));
-  TENON_TRY(tenon_call_scratch(call, plan->classes, sizeof(double), &shares));
-  s->table = table;
-  s->shares = shares;
+// Each worker has its own rows and table, and takes the next sample until none is left.
+typedef struct job {
+  tn_ctc ctc;
+  tenon_dtype dtype;
+  _Atomic int64_t next_sample;
+  int64_t *first_labels;
+  double *losses, *scratch;
+  int64_t pairs, classes, scratch_doubles;  // Classes count only for the gradient.
+} job;
+
+static void work(void *context, int64_t worker, int64_t end) {
+  (void)end;
+  job *j = context;
+  double *own = j->scratch + worker * j->scratch_doubles;
+  recursion s = {.ctc = &j->ctc, .dtype = j->dtype, .labels = (int64_t *)own, .shares = own + j->pairs, .values = own + j->pairs + j->classes};
+  s.blank = (wide *)(s.values + j->pairs + j->classes);
+  s.label = s.blank + j->pairs, s.emitted = s.label + j->pairs, s.arriving = s.emitted + j->pairs;
+  s.table = j->ctc.grad ? s.arriving + j->pairs : NULL;
+  while ((s.sample = atomic_fetch_add(&j->next_sample, 1)) < j->ctc.plan.samples) {
+    s.frames = tn_integer_at(j->ctc.input_lengths, s.sample);
+    s.count = tn_integer_at(j->ctc.target_lengths, s.sample);
+    s.first_label = j->first_labels[s.sample];
+    j->losses[s.sample] = run_sample(&s);
+  }
+}
+
+static tenon_status run_samples(tenon_call *call, job *j) {
+  const tn_ctc_plan *plan = &j->ctc.plan;
+  j->pairs = plan->longest_target + 1, j->classes = j->ctc.grad ? plan->classes : 0;
+  int64_t states = 0;
+  TENON_REQUIRE(!__builtin_mul_overflow(plan->frames, j->pairs, &states) && states < INT64_MAX / 1024, "the input is too large");
+  j->scratch_doubles = tn_ceil_div(10 * j->pairs + 2 * j->classes + (j->ctc.grad ? 2 * states : 0), 8) * 8;
+  const int64_t workers = states < TN_ELEMENTS_FOR_A_THREAD / plan->samples ? 1 : tn_min(plan->samples, call->device->cpu_threads);
+  TENON_TRY(tenon_call_scratch(call, workers, (size_t)j->scratch_doubles * sizeof(double), (void **)&j->scratch));
+  TENON_TRY(tenon_call_scratch(call, plan->samples, sizeof(int64_t) + sizeof(double), (void **)&j->first_labels));
+  j->losses = (double *)(j->first_labels + plan->samples);
+  for (int64_t sample = 0, first = 0; sample < plan->samples; sample++) {
+    j->first_labels[sample] = first;
+    first += plan->concatenated ? tn_integer_at(j->ctc.target_lengths, sample) : plan->target_room;
+  }
+  tenon_call_parallel_for(call, workers, 1, work, j);
   return TENON_OK;
 }
 
-tenon_status tn_ctc_loss_cpu(tenon_call *call) {
-  const tn_ctc ctc = tn_ctc_of_call(call);
-  const bool reduces = ctc.options.reduction != TENON_REDUCTION_NONE;
-  recursion s = {.ctc = &ctc, .dtype = call->outputs[0]->dtype};
-  if (ctc.plan.samples > 0) TENON_TRY(allocate(call, &s));
-  double total = ctc.plan.samples == 0 && ctc.options.reduction == TENON_REDUCTION_MEAN ? NAN : 0;
-  for (; s.sample < ctc.plan.samples; s.sample++) {
-    s.frames = tn_integer_at(ctc.input_lengths, s.sample);
-    s.count = tn_integer_at(ctc.target_lengths, s.sample);
-    const double loss = run_sample(&s);
-    if (!reduces) tn_store_float(s.dtype, ctc.loss, s.sample, loss);
-    total += loss * tn_ctc_share(&ctc, s.sample);
-    s.first_label += ctc.plan.concatenated ? s.count : ctc.plan.target_room;
+TN_SIMD_FUNCTION(tn_ctc_loss_cpu, (tenon_call * call), (call)) {
+  job j = {.ctc = tn_ctc_of_call(call), .dtype = call->outputs[0]->dtype};
+  const tn_ctc *ctc = &j.ctc;
+  const bool reduces = ctc->options.reduction != TENON_REDUCTION_NONE;
+  if (ctc->plan.samples > 0) TENON_TRY(run_samples(call, &j));
+  double total = ctc->plan.samples == 0 && ctc->options.reduction == TENON_REDUCTION_MEAN ? NAN : 0;
+  for (int64_t sample = 0; sample < ctc->plan.samples; sample++) {
+    if (!reduces) tn_store_float(j.dtype, ctc->loss, sample, j.losses[sample]);
+    total += j.losses[sample] * tn_ctc_share(ctc, sample);
   }
-  if (reduces) tn_store_float(s.dtype, ctc.loss, 0, total);
+  if (reduces) tn_store_float(j.dtype, ctc->loss, 0, total);
   return TENON_OK;
 }

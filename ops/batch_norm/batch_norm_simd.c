@@ -1,20 +1,37 @@
-// Works on a tile of neighbouring columns at a time, with a sum and coefficients for each column
-// on the stack, so that every inner loop is elementwise and vectorises. A tile is either several
-// whole channels side by side, or one channel whose planes are walked a tile at a time.
+// A task takes a tile of neighbouring columns through a band of rows, with a sum or coefficients for each
+// column on the stack, so that every inner loop is elementwise. A tile is either several whole channels
+// side by side, or one channel whose planes are walked a tile at a time. Bands depend on the shape alone.
 #include "ops/batch_norm/batch_norm.h"
+#include "ops/common/simd.h"
 
-enum { TILE = 128, SUMMED_ROWS = 64 };
+enum { TILE = 256, SUMMED_ROWS = 128, MOST_BANDS = 32 };
+
+typedef struct job {
+  tn_norm norm;
+  int64_t columns_per_channel, tile_channels, tiles, band_rows;
+  tn_norm_sums *sums;  // [bands, channels]. NULL in inference.
+  tn_norm_coefficients *coefficients;
+} job;
 
 typedef struct tile_sums {
   double deviation[TILE], product[TILE], grad[TILE];
 } tile_sums;
 
 typedef struct tile {
-  int64_t first_channel, channels;
+  _Alignas(64) double center[TILE], x_scale[TILE], grad_scale[TILE], offset[TILE];
+  int64_t first_channel, channels, band, top, bottom;
   int64_t columns_per_channel;  // In the tile.
   int64_t row_length;           // The elements of these channels in one row of the data.
-  double center[TILE], x_scale[TILE], grad_scale[TILE], offset[TILE];
 } tile;
+
+static void place_tile(const job *j, int64_t task, tile *s) {
+  s->band = task / j->tiles, s->top = s->band * j->band_rows;
+  s->bottom = tn_min(s->top + j->band_rows, j->norm.plan.outer);
+  s->first_channel = task % j->tiles * j->tile_channels;
+  s->channels = tn_min(j->tile_channels, j->norm.plan.channels - s->first_channel);
+  s->columns_per_channel = j->columns_per_channel;
+  s->row_length = s->channels * j->norm.plan.inner;
+}
 
 static int64_t row_start(const tn_norm *norm, const tile *s, int64_t row) {
   return (row * norm->plan.channels + s->first_channel) * norm->plan.inner;
@@ -69,7 +86,7 @@ TN_INLINE void sum_tile(tenon_dtype dtype, const tn_norm *norm, tile *s, tn_norm
     totals[i] = (tn_norm_sums){0, 0, 0};
   }
   int runs = 0;
-  for (int64_t row = 0; row < norm->plan.outer; row++) {
+  for (int64_t row = s->top; row < s->bottom; row++) {
     for (int64_t at = 0; at < s->row_length; at += TILE) {
       add_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at),
               &sums);
@@ -107,36 +124,69 @@ TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *res
   }
 }
 
-TN_INLINE void normalize_tile(tenon_dtype dtype, const tn_norm *norm, tile *s) {
-  const bool needs_sums = norm->plan.training || norm->plan.backward;
-  tn_norm_sums totals[TILE];
-  if (needs_sums) sum_tile(dtype, norm, s, totals);
+TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
+  const tn_norm *norm = &j->norm;
   for (int64_t i = 0; i < s->channels; i++) {
     const int64_t channel = s->first_channel + i;
-    const tn_norm_coefficients found =
-        needs_sums ? tn_norm_finish(norm, channel, s->center[i * s->columns_per_channel], totals[i])
-                   : inference_coefficients(norm, channel);
+    const tn_norm_coefficients found = j->sums ? j->coefficients[channel] : inference_coefficients(norm, channel);
     spread(s, i, found.center, s->center);
     spread(s, i, found.x_scale, s->x_scale);
     spread(s, i, found.grad_scale, s->grad_scale);
     spread(s, i, found.offset, s->offset);
   }
-  for (int64_t row = 0; row < norm->plan.outer; row++) {
+  for (int64_t row = s->top; row < s->bottom; row++) {
     for (int64_t at = 0; at < s->row_length; at += TILE) {
       apply_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at));
     }
   }
 }
 
-tenon_status tn_batch_norm_cpu(tenon_call *call) {
-  if (tenon_tensor_count(call->outputs[0]) == 0) return tn_norm_of_nothing(call);
-  const tn_norm norm = tn_norm_of_call(call);
-  const tn_norm_plan *plan = &norm.plan;
-  tile s = {.columns_per_channel = tn_min(plan->inner, TILE)};
-  for (; s.first_channel < plan->channels; s.first_channel += s.channels) {
-    s.channels = tn_min(TILE / s.columns_per_channel, plan->channels - s.first_channel);
-    s.row_length = s.channels * plan->inner;
-    TN_SPECIALIZE_FLOAT(plan->dtype, normalize_tile, &norm, &s);
+static void sum_tiles(void *context, int64_t begin, int64_t end) {
+  const job *j = context;
+  tile s;
+  for (int64_t task = begin; task < end; task++) {
+    place_tile(j, task, &s);
+    TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, sum_tile, &j->norm, &s, j->sums + s.band * j->norm.plan.channels + s.first_channel);
   }
+}
+
+static void apply_tiles(void *context, int64_t begin, int64_t end) {
+  const job *j = context;
+  tile s;
+  for (int64_t task = begin; task < end; task++) {
+    place_tile(j, task, &s);
+    TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, apply_tile, j, &s);
+  }
+}
+
+static void find_coefficients(const job *j, int64_t bands) {
+  const tn_norm_plan *plan = &j->norm.plan;
+  for (int64_t channel = 0; channel < plan->channels; channel++) {
+    tn_norm_sums total = {0, 0, 0};
+    for (int64_t band = 0; band < bands; band++) {
+      const tn_norm_sums part = j->sums[band * plan->channels + channel];
+      total = (tn_norm_sums){total.deviation + part.deviation, total.product + part.product, total.grad + part.grad};
+    }
+    j->coefficients[channel] = tn_norm_finish(&j->norm, channel, tn_norm_pivot(&j->norm, plan->dtype, channel), total);
+  }
+}
+
+TN_SIMD_FUNCTION(tn_batch_norm_cpu, (tenon_call * call), (call)) {
+  if (tenon_tensor_count(call->outputs[0]) == 0) return tn_norm_of_nothing(call);
+  job j = {.norm = tn_norm_of_call(call)};
+  const tn_norm_plan *plan = &j.norm.plan;
+  j.columns_per_channel = tn_min(plan->inner, TILE);
+  j.tile_channels = tn_min(TILE / j.columns_per_channel, plan->channels);
+  j.tiles = tn_ceil_div(plan->channels, j.tile_channels);
+  const int64_t row_length = j.tile_channels * plan->inner;
+  j.band_rows = tn_min(plan->outer, tn_max(tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, row_length), tn_ceil_div(plan->outer, MOST_BANDS)));
+  const int64_t bands = tn_ceil_div(plan->outer, j.band_rows), grain = tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, j.band_rows * row_length);
+  if (plan->training || plan->backward) {
+    TENON_TRY(tenon_call_scratch(call, plan->channels, sizeof *j.coefficients + (size_t)bands * sizeof *j.sums, (void **)&j.coefficients));
+    j.sums = (tn_norm_sums *)(j.coefficients + plan->channels);
+    tenon_call_parallel_for(call, bands * j.tiles, grain, sum_tiles, &j);
+    find_coefficients(&j, bands);
+  }
+  tenon_call_parallel_for(call, bands * j.tiles, grain, apply_tiles, &j);
   return TENON_OK;
 }
