@@ -16,6 +16,6 @@ tenon_status tenon_runtime_create(const tenon_runtime_options *options, tenon_ru
                                    .ops = tn_builtin_ops,
                                    .core_op_count = TN_CORE_OP_COUNT,
                                    .copy_op = &tn_copy_op,
-.cpu_gemm = tn_cpu_gemm};
+                                   .cpu_gemm = tn_cpu_gemm};
   return tn_runtime_create(&wiring, options, out);
 }

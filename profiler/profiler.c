@@ -76,6 +76,8 @@ static tenon_status begin(tenon_request *request, const tenon_request_options *o
   if (recorder->level >= TENON_PROFILE_KERNELS) start_tracing(recorder);
   recorder->began = tn_now();
   request->recorder = recorder;
+  if (chosen && options->queued_us)
+    tn_recorder_add_queue(recorder, tn_from_microseconds(options->queued_us));
   return TENON_OK;
 }
 

@@ -35,6 +35,13 @@ static int64_t add_event(tn_recorder *recorder, tenon_event_kind kind, const cha
   return (int64_t)recorder->recorded.count - 1;
 }
 
+void tn_recorder_add_queue(tn_recorder *recorder, int64_t duration) {
+  recorder->began -= duration;
+  recorder->began_on_tracer -= duration;
+  const int64_t index = add_event(recorder, TENON_EVENT_SPAN, "queue");
+  if (index >= 0) recorded_at(recorder, index)->event.host = (tenon_interval){0, duration};
+}
+
 static void set_details(tenon_trace_event *event, const char *details) {
   const char *copy = details[0] ? tn_copy_text(details) : NULL;
   if (copy) event->details = copy;

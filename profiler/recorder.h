@@ -81,4 +81,7 @@ void tn_recorder_stop(tn_recorder *recorder);
 // Waits for the request's work, and moves what was recorded into a trace.
 tenon_status tn_assemble_trace(tn_recorder *recorder, tenon_trace *trace);
 
+// Moves an empty trace's start back, and fills the gap with a span.
+void tn_recorder_add_queue(tn_recorder *recorder, int64_t duration);
+
 #endif  // TENON_PROFILER_RECORDER_H_

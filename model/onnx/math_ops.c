@@ -25,7 +25,8 @@ static void relu(tn_onnx_node *n) {
 }
 
 static bool is_float_of(const tn_value *value, double number) {
-  return value && value->constant && value->rank == 0 && value->dtype == TENON_FLOAT32 && *(const float *)value->constant->data == number;
+  return value && value->constant && value->rank == 0 && value->dtype == TENON_FLOAT32 &&
+         *(const float *)value->constant->data == number;
 }
 
 static void clip(tn_onnx_node *n) {

@@ -31,9 +31,13 @@ static tn_value *add_residual(tn_graph *graph, const tn_match *match) {
 }
 
 static tn_value *activate(tn_graph *graph, const tn_match *match) {
-  static const char *const names[] = {[TENON_ACTIVATION_RELU] = "relu", [TENON_ACTIVATION_GELU] = "gelu", [TENON_ACTIVATION_GELU_TANH] = "gelu_tanh", [TENON_ACTIVATION_RELU6] = "relu6"};
+  static const char *const names[] = {[TENON_ACTIVATION_RELU] = "relu",
+                                      [TENON_ACTIVATION_GELU] = "gelu",
+                                      [TENON_ACTIVATION_GELU_TANH] = "gelu_tanh",
+                                      [TENON_ACTIVATION_RELU6] = "relu6"};
   tenon_activation activation = TENON_ACTIVATION_RELU;
-  while (activation < TENON_ACTIVATION_RELU6 && !tn_is_call_of(match->nodes[0], names[activation])) activation++;
+  while (activation < TENON_ACTIVATION_RELU6 && !tn_is_call_of(match->nodes[0], names[activation]))
+    activation++;
   return extend(graph, match, activation);
 }
 

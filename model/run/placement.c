@@ -71,8 +71,8 @@ static tenon_status copy_weights(const tenon_model *model, tenon_request *reques
   return status;
 }
 
-// A prepared op keeps what it needs. So where no other device could ask for a weight, it goes once all
-// its readers are prepared, and only its description stays.
+// A prepared op keeps what it needs. So where no other device could ask for a weight, it goes once
+// all its readers are prepared, and only its description stays.
 static void release_prepared(tenon_model *model, const tn_node *node, tn_placement *placement) {
   for (int i = 0; model->device_count == 1 && i < node->input_count; i++) {
     tn_value *input = node->inputs[i];

@@ -142,9 +142,14 @@ static tenon_status play(tn_worker *w, replay *r, bool *is_done) {
   recording *added = make_room(w, r);
   if (!added) return TENON_OK;
   *added = (recording){tn_keep_plan(r->plan), NULL, w->runs};
-  *is_done = tenon_graph_pool_capture(request, w->pool, record, r, r->inputs, inputs, r->outputs,
-                                      outputs, &added->graph) == TENON_OK;
-  return TENON_OK;
+  const tenon_status status = tenon_graph_pool_capture(request, w->pool, record, r, r->inputs,
+                                                       inputs, r->outputs, outputs, &added->graph);
+  *is_done = status == TENON_OK;
+  if (status != TENON_CANCELLED && status != TENON_TIMED_OUT) return TENON_OK;
+  // That says nothing of the plan, so the next run may try again.
+  forget(added);
+  *added = w->recordings[--w->count];
+  return status;
 }
 
 static tenon_status gather_arguments(replay *r) {

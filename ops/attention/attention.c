@@ -85,8 +85,8 @@ static bool suits_flash(const tenon_call *call, const tn_attention *job) {
 
 static bool suits_cpu(const tenon_call *call, const tn_attention *job) {
   const tenon_tensor *k = &job->x[K];
-  return !tn_is_on_gpu(call) && tn_is_narrow_float(k->dtype) && k->rank == 4 && k->shape[2] > 0 && k->shape[3] > 0 &&
-         tn_max(k->shape[3], job->x[V].shape[3]) <= TN_DEEPEST_CPU_HEAD;
+  return !tn_is_on_gpu(call) && tn_is_narrow_float(k->dtype) && k->rank == 4 && k->shape[2] > 0 &&
+         k->shape[3] > 0 && tn_max(k->shape[3], job->x[V].shape[3]) <= TN_DEEPEST_CPU_HEAD;
 }
 
 static tenon_status attend(tenon_call *call, tn_attention *job) {

@@ -1,5 +1,5 @@
-// Attention is one kernel that never writes its scores. Float64, and the shapes that it lacks, take two
-// matmuls and a softmax.
+// Attention is one kernel that never writes its scores. Float64, and the shapes that it lacks, take
+// two matmuls and a softmax.
 #ifndef TENON_OPS_ATTENTION_ATTENTION_H_
 #define TENON_OPS_ATTENTION_ATTENTION_H_
 

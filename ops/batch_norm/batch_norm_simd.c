@@ -1,6 +1,7 @@
-// A task takes a tile of neighbouring columns through a band of rows, with a sum or coefficients for each
-// column on the stack, so that every inner loop is elementwise. A tile is either several whole channels
-// side by side, or one channel whose planes are walked a tile at a time. Bands depend on the shape alone.
+// A task takes a tile of neighbouring columns through a band of rows, with a sum or coefficients
+// for each column on the stack, so that every inner loop is elementwise. A tile is either several
+// whole channels side by side, or one channel whose planes are walked a tile at a time. Bands
+// depend on the shape alone.
 #include "ops/batch_norm/batch_norm.h"
 #include "ops/common/simd.h"
 
@@ -128,7 +129,8 @@ TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
   const tn_norm *norm = &j->norm;
   for (int64_t i = 0; i < s->channels; i++) {
     const int64_t channel = s->first_channel + i;
-    const tn_norm_coefficients found = j->sums ? j->coefficients[channel] : inference_coefficients(norm, channel);
+    const tn_norm_coefficients found =
+        j->sums ? j->coefficients[channel] : inference_coefficients(norm, channel);
     spread(s, i, found.center, s->center);
     spread(s, i, found.x_scale, s->x_scale);
     spread(s, i, found.grad_scale, s->grad_scale);
@@ -146,7 +148,8 @@ static void sum_tiles(void *context, int64_t begin, int64_t end) {
   tile s;
   for (int64_t task = begin; task < end; task++) {
     place_tile(j, task, &s);
-    TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, sum_tile, &j->norm, &s, j->sums + s.band * j->norm.plan.channels + s.first_channel);
+    TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, sum_tile, &j->norm, &s,
+                        j->sums + s.band * j->norm.plan.channels + s.first_channel);
   }
 }
 
@@ -165,9 +168,11 @@ static void find_coefficients(const job *j, int64_t bands) {
     tn_norm_sums total = {0, 0, 0};
     for (int64_t band = 0; band < bands; band++) {
       const tn_norm_sums part = j->sums[band * plan->channels + channel];
-      total = (tn_norm_sums){total.deviation + part.deviation, total.product + part.product, total.grad + part.grad};
+      total = (tn_norm_sums){total.deviation + part.deviation, total.product + part.product,
+                             total.grad + part.grad};
     }
-    j->coefficients[channel] = tn_norm_finish(&j->norm, channel, tn_norm_pivot(&j->norm, plan->dtype, channel), total);
+    j->coefficients[channel] =
+        tn_norm_finish(&j->norm, channel, tn_norm_pivot(&j->norm, plan->dtype, channel), total);
   }
 }
 
@@ -179,10 +184,14 @@ TN_SIMD_FUNCTION(tn_batch_norm_cpu, (tenon_call * call), (call)) {
   j.tile_channels = tn_min(TILE / j.columns_per_channel, plan->channels);
   j.tiles = tn_ceil_div(plan->channels, j.tile_channels);
   const int64_t row_length = j.tile_channels * plan->inner;
-  j.band_rows = tn_min(plan->outer, tn_max(tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, row_length), tn_ceil_div(plan->outer, MOST_BANDS)));
-  const int64_t bands = tn_ceil_div(plan->outer, j.band_rows), grain = tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, j.band_rows * row_length);
+  j.band_rows = tn_min(plan->outer, tn_max(tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, row_length),
+                                           tn_ceil_div(plan->outer, MOST_BANDS)));
+  const int64_t bands = tn_ceil_div(plan->outer, j.band_rows),
+                grain = tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, j.band_rows * row_length);
   if (plan->training || plan->backward) {
-    TENON_TRY(tenon_call_scratch(call, plan->channels, sizeof *j.coefficients + (size_t)bands * sizeof *j.sums, (void **)&j.coefficients));
+    TENON_TRY(tenon_call_scratch(call, plan->channels,
+                                 sizeof *j.coefficients + (size_t)bands * sizeof *j.sums,
+                                 (void **)&j.coefficients));
     j.sums = (tn_norm_sums *)(j.coefficients + plan->channels);
     tenon_call_parallel_for(call, bands * j.tiles, grain, sum_tiles, &j);
     find_coefficients(&j, bands);

@@ -21,20 +21,22 @@
 #define TN_LANES 4
 #endif
 
-// Begins this build's definition of `tenon_status name(parameters)`, of which one is named `call`. The
-// portable build also defines `name` itself, which picks among them.
-#define TN_SIMD_FUNCTION(name, parameters, arguments) \
+// Begins this build's definition of `tenon_status name(parameters)`, of which one is named `call`.
+// The portable build also defines `name` itself, which picks among them.
+#define TN_SIMD_FUNCTION(name, parameters, arguments)                                        \
   tenon_status name##_portable parameters, name##_avx2 parameters, name##_avx512 parameters; \
-  TN_DEFINE_PICKER(name, parameters, arguments) \
+  TN_DEFINE_PICKER(name, parameters, arguments)                                              \
   tenon_status TN_SIMD(name) parameters
 
 #if TN_LANES > 4
 #define TN_DEFINE_PICKER(name, parameters, arguments)
 #elif defined(__x86_64__) && !defined(TN_ONLY_PORTABLE_ISA)
-#define TN_DEFINE_PICKER(name, parameters, arguments) \
-  tenon_status name parameters { \
-    const tenon_cpu_isa isa = call->device->cpu_isa; \
-    return (isa >= TENON_ISA_AVX512 ? name##_avx512 : isa == TENON_ISA_AVX2 ? name##_avx2 : name##_portable)arguments; \
+#define TN_DEFINE_PICKER(name, parameters, arguments)             \
+  tenon_status name parameters {                                  \
+    const tenon_cpu_isa isa = call->device->cpu_isa;              \
+    return (isa >= TENON_ISA_AVX512 ? name##_avx512               \
+            : isa == TENON_ISA_AVX2 ? name##_avx2                 \
+                                    : name##_portable) arguments; \
   }
 #else
 #define TN_DEFINE_PICKER(name, parameters, arguments) \
@@ -42,7 +44,8 @@
 #endif
 
 // Memory of this type needs no more alignment than a float's.
-typedef float tn_lanes __attribute__((vector_size(TN_LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
+typedef float tn_lanes
+    __attribute__((vector_size(TN_LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 
 // NaN stays.
 TN_INLINE tn_lanes tn_clamp_lanes(tn_lanes x, float least, float most) {
@@ -66,7 +69,8 @@ TN_INLINE tn_lanes tn_widen_bfloat16_lanes(const void *halves) {
 #endif
 }
 
-TN_INLINE void tn_widen_as(tenon_dtype dtype, const void *restrict from, int64_t step, int64_t count, float *restrict to) {
+TN_INLINE void tn_widen_as(tenon_dtype dtype, const void *restrict from, int64_t step,
+                           int64_t count, float *restrict to) {
   if (step == 1) {
     for (int64_t i = 0; i < count; i++) to[i] = (float)tn_load_float(dtype, from, i);
   } else if (step == 0) {
@@ -76,7 +80,8 @@ TN_INLINE void tn_widen_as(tenon_dtype dtype, const void *restrict from, int64_t
   }
 }
 
-TN_INLINE void tn_narrow_as(tenon_dtype dtype, void *restrict to, int64_t step, int64_t count, const float *restrict from) {
+TN_INLINE void tn_narrow_as(tenon_dtype dtype, void *restrict to, int64_t step, int64_t count,
+                            const float *restrict from) {
   if (step == 1) {
     // The compiler's own vectors would hold 32 halves, and leave short rows to a scalar loop.
 #pragma omp simd simdlen(TN_LANES)
@@ -86,16 +91,21 @@ TN_INLINE void tn_narrow_as(tenon_dtype dtype, void *restrict to, int64_t step, 
   }
 }
 
-#define TN_SPECIALIZE_NARROW_FLOAT(dtype, function, ...) \
-  ((dtype) == TENON_FLOAT32 ? function(TENON_FLOAT32, __VA_ARGS__) : (dtype) == TENON_FLOAT16 ? function(TENON_FLOAT16, __VA_ARGS__) : function(TENON_BFLOAT16, __VA_ARGS__))
+#define TN_SPECIALIZE_NARROW_FLOAT(dtype, function, ...)             \
+  ((dtype) == TENON_FLOAT32   ? function(TENON_FLOAT32, __VA_ARGS__) \
+   : (dtype) == TENON_FLOAT16 ? function(TENON_FLOAT16, __VA_ARGS__) \
+                              : function(TENON_BFLOAT16, __VA_ARGS__))
 
-// These two move floats from and to the elements of a narrow float type from `index` on, `step` apart.
-static inline void tn_widen(tenon_dtype dtype, const void *data, int64_t index, int64_t step, int64_t count, float *to) {
+// These two move floats from and to the elements of a narrow float type from `index` on, `step`
+// apart.
+static inline void tn_widen(tenon_dtype dtype, const void *data, int64_t index, int64_t step,
+                            int64_t count, float *to) {
   const char *from = (const char *)data + index * (dtype == TENON_FLOAT32 ? 4 : 2);
   TN_SPECIALIZE_NARROW_FLOAT(dtype, tn_widen_as, from, step, count, to);
 }
 
-static inline void tn_narrow(tenon_dtype dtype, void *data, int64_t index, int64_t step, int64_t count, const float *from) {
+static inline void tn_narrow(tenon_dtype dtype, void *data, int64_t index, int64_t step,
+                             int64_t count, const float *from) {
   char *to = (char *)data + index * (dtype == TENON_FLOAT32 ? 4 : 2);
   TN_SPECIALIZE_NARROW_FLOAT(dtype, tn_narrow_as, to, step, count, from);
 }

@@ -56,7 +56,9 @@ TN_C_LINKAGE tenon_status tn_try_implicit_conv(tenon_call *call, bool *is_done);
 // Writes a channels-last `out`, in which a pixel holds the channels of all the rows of x that are
 // under one window. Zeros fill the rest of a pixel, and the padding, of which there is `left` in a
 // row.
-TN_C_LINKAGE tenon_status tn_stack_rows_cpu(const tenon_call *call, const tenon_tensor *x, const tn_window_axis *rows, int64_t left, const tenon_tensor *out);
+TN_C_LINKAGE tenon_status tn_stack_rows_cpu(const tenon_call *call, const tenon_tensor *x,
+                                            const tn_window_axis *rows, int64_t left,
+                                            const tenon_tensor *out);
 TN_C_LINKAGE tenon_status tn_stack_rows_cuda(const tenon_call *call, const tenon_tensor *x,
                                              const tn_window_axis *rows, int64_t left,
                                              const tenon_tensor *out);

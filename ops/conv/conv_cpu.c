@@ -50,19 +50,26 @@ TN_INLINE void stack_line(size_t size, const stacking *j, int64_t line) {
   for (int64_t level = 0; level < j->rows->taps && count > 0; level++) {
     const int64_t y = tn_pixel_under(j->rows, line % j->out->shape[2], level);
     for (int64_t channel = 0; y >= 0 && y < x->shape[2] && channel < x->shape[1]; channel++) {
-      const char *from = (const char *)x->data + (image * x->strides[0] + channel * x->strides[1] + y * x->strides[2]) * (int64_t)size;
+      const char *from =
+          (const char *)x->data +
+          (image * x->strides[0] + channel * x->strides[1] + y * x->strides[2]) * (int64_t)size;
       char *to = out + (j->left * depth + level * x->shape[1] + channel) * (int64_t)size;
-      for (int64_t i = 0; i < count; i++) memcpy(to + i * depth * (int64_t)size, from + i * step * (int64_t)size, size);
+      for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * depth * (int64_t)size, from + i * step * (int64_t)size, size);
     }
   }
 }
 
 static void stack_lines(void *job, int64_t begin, int64_t end) {
   const stacking *j = job;
-  for (int64_t line = begin; line < end; line++) j->x->dtype == TENON_FLOAT32 ? stack_line(4, j, line) : stack_line(2, j, line);
+  for (int64_t line = begin; line < end; line++)
+    j->x->dtype == TENON_FLOAT32 ? stack_line(4, j, line) : stack_line(2, j, line);
 }
 
-tenon_status tn_stack_rows_cpu(const tenon_call *call, const tenon_tensor *x, const tn_window_axis *rows, int64_t left, const tenon_tensor *out) {
-  tenon_call_parallel_for(call, out->shape[0] * out->shape[2], TN_ELEMENTS_FOR_A_THREAD / (out->shape[1] * out->shape[3]) + 1, stack_lines, &(stacking){x, out, rows, left});
+tenon_status tn_stack_rows_cpu(const tenon_call *call, const tenon_tensor *x,
+                               const tn_window_axis *rows, int64_t left, const tenon_tensor *out) {
+  tenon_call_parallel_for(call, out->shape[0] * out->shape[2],
+                          TN_ELEMENTS_FOR_A_THREAD / (out->shape[1] * out->shape[3]) + 1,
+                          stack_lines, &(stacking){x, out, rows, left});
   return TENON_OK;
 }

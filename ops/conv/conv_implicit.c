@@ -1,5 +1,5 @@
-// A convolution in one or two dimensions as an implicit GEMM on channels-last data: Tenon's own on the CPU and on
-// Hopper, or else cuDNN's for halves.
+// A convolution in one or two dimensions as an implicit GEMM on channels-last data: Tenon's own on
+// the CPU and on Hopper, or else cuDNN's for halves.
 //
 // A network's first layer has only a few channels. So each pixel is given the channels of all the
 // rows under a window, which leaves a window of one row. The GEMM reads that row's pixels as the
@@ -29,8 +29,8 @@ static filter describe_filter(const tenon_call *call) {
               0};
   const bool is_on_gpu = tn_is_on_gpu(call);
   const int64_t alignment = is_on_gpu ? DEPTH_ALIGNMENT : weight->dtype == TENON_BFLOAT16 ? 2 : 1;
-  if ((is_on_gpu ? f.channels % DEPTH_ALIGNMENT == 0 : f.channels >= DEPTH_ALIGNMENT) || f.groups > 1 ||
-      (dilation.count && dilation.items[dilation.count - 1] != 1))
+  if ((is_on_gpu ? f.channels % DEPTH_ALIGNMENT == 0 : f.channels >= DEPTH_ALIGNMENT) ||
+      f.groups > 1 || (dilation.count && dilation.items[dilation.count - 1] != 1))
     return f;
   f.stacked_rows = f.height;
   f.channels = tn_ceil_div(f.height * f.channels, alignment) * alignment;
@@ -80,7 +80,9 @@ static tenon_status arrange(tenon_call *call, const tenon_tensor *x, const filte
     const int64_t width = (columns->windows - 1) * columns->stride + columns->taps;
     TENON_TRY(tn_empty_channels_last(
         call, x->dtype, TENON_DIMS(x->shape[0], f->channels, rows->windows, width), out));
-    return TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_stack_rows_cuda(call, &images, rows, columns->padding, out) : tn_stack_rows_cpu(call, &images, rows, columns->padding, out);
+    return TN_HAS_CUDA && tn_is_on_gpu(call)
+               ? tn_stack_rows_cuda(call, &images, rows, columns->padding, out)
+               : tn_stack_rows_cpu(call, &images, rows, columns->padding, out);
   }
   if (tenon_tensor_has_layout(x, TENON_LAYOUT_CHANNELS_LAST) &&
       (uintptr_t)x->data % TN_VECTOR_BYTES == 0) {
@@ -122,11 +124,14 @@ static tenon_status try_own(tenon_call *call, const filter *f, const tenon_tenso
     pixels.x = (tn_window_axis){axes[1].windows, 1, 1, 0, 1, axes[1].windows};
   }
   const int rank = call->inputs[TN_GEMM_X]->rank;
-  if (call->outputs[0]->rank == rank) TENON_TRY(tn_try_implicit_gemm(call, &pixels, plan->precision, plan->epilogue, is_done));
+  if (call->outputs[0]->rank == rank)
+    TENON_TRY(tn_try_implicit_gemm(call, &pixels, plan->precision, plan->epilogue, is_done));
   if (*is_done || !tn_has_only_packed(call)) return TENON_OK;
   *is_done = true;
   TENON_SCOPED tenon_tensor product = {0};
-  TENON_TRY(tn_empty_channels_last(call, x->dtype, rank, (int64_t[]){x->shape[0], f->count, axes[rank == 3].windows, axes[1].windows}, &product));
+  TENON_TRY(tn_empty_channels_last(
+      call, x->dtype, rank,
+      (int64_t[]){x->shape[0], f->count, axes[rank == 3].windows, axes[1].windows}, &product));
   TENON_TRY(tn_implicit_gemm_cpu(call, &pixels, NULL, (tenon_epilogue){0}, product.data));
   return tn_finish_conv(call, &product);
 }
@@ -162,7 +167,9 @@ static tenon_status try_cudnn(tenon_call *call, const filter *f, const tenon_ten
 
 tenon_status tn_try_implicit_conv(tenon_call *call, bool *is_done) {
   const tenon_tensor *y = call->outputs[0];
-  if (tn_is_on_gpu(call) && (y->rank != call->inputs[TN_GEMM_X]->rank || tenon_tensor_count(call->inputs[TN_GEMM_X]) == 0)) return TENON_OK;
+  if (tn_is_on_gpu(call) && (y->rank != call->inputs[TN_GEMM_X]->rank ||
+                             tenon_tensor_count(call->inputs[TN_GEMM_X]) == 0))
+    return TENON_OK;
   const filter f = describe_filter(call);
   const tn_window_grid *grid = &((const tn_conv_plan *)call->plan)->grid;
   tn_window_axis axes[] = {grid->axes[1], grid->axes[2]};

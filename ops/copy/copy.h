@@ -11,7 +11,8 @@ TN_DECLARE_KERNELS(copy);
 // The operands of its loop.
 enum { TN_TO, TN_FROM };
 
-TN_C_LINKAGE void tn_copy_on_host(const tenon_call *call, const tenon_tensor *from, const tenon_tensor *to);
+TN_C_LINKAGE void tn_copy_on_host(const tenon_call *call, const tenon_tensor *from,
+                                  const tenon_tensor *to);
 
 // C leaves out-of-range conversions undefined. Here they stop at 64 bits' ends, and NaN gives 0.
 TN_INLINE int64_t tn_truncate(double value, tenon_dtype to) {

@@ -50,10 +50,12 @@ typedef struct job {
 static void copy_range(void *context, int64_t begin, int64_t end) {
   const job *j = context;
   const tn_loop *loop = &j->loop;
-  run r = {(const char *)j->from->data + tn_loop_offset(loop, TN_FROM, begin), (char *)j->to->data + tn_loop_offset(loop, TN_TO, begin), 0,
-           loop->strides[TN_FROM][0], loop->strides[TN_TO][0]};
+  run r = {(const char *)j->from->data + tn_loop_offset(loop, TN_FROM, begin),
+           (char *)j->to->data + tn_loop_offset(loop, TN_TO, begin), 0, loop->strides[TN_FROM][0],
+           loop->strides[TN_TO][0]};
   int64_t index[TENON_MAX_RANK] = {0};
-  for (int64_t dim = 0, rest = begin; dim < loop->rank; rest /= loop->shape[dim++]) index[dim] = rest % loop->shape[dim];
+  for (int64_t dim = 0, rest = begin; dim < loop->rank; rest /= loop->shape[dim++])
+    index[dim] = rest % loop->shape[dim];
   for (; begin < end; begin += r.count) {
     r.count = tn_min(loop->shape[0] - index[0], end - begin);
     copy_run(j->from->dtype, j->to->dtype, r);

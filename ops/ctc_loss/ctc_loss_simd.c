@@ -53,9 +53,12 @@ TN_INLINE wide from_logarithm(double logarithm) {
   return (wide){fabs(exponent) >= 0x1p51 ? 1 : series, exponent};
 }
 
-TN_INLINE double to_double(wide a) { return a.mantissa * power_of_two(a.exponent > 1023 ? 1023 : a.exponent); }
+TN_INLINE double to_double(wide a) {
+  return a.mantissa * power_of_two(a.exponent > 1023 ? 1023 : a.exponent);
+}
 
 typedef struct recursion {
+  const tenon_call *call;
   const tn_ctc *ctc;
   tenon_dtype dtype;
   int64_t sample, frames, count, first_label;
@@ -68,7 +71,8 @@ typedef struct recursion {
   double *values;  // For each pair or class, whichever are more.
 } recursion;
 
-TN_INLINE double log_prob(tenon_dtype dtype, const recursion *s, int64_t frame, int64_t class_index) {
+TN_INLINE double log_prob(tenon_dtype dtype, const recursion *s, int64_t frame,
+                          int64_t class_index) {
   const tn_ctc *ctc = s->ctc;
   return tn_load_float(
       dtype, ctc->log_probs,
@@ -118,10 +122,15 @@ static void step(const recursion *s, int64_t frame) {
   }
 }
 
+static bool should_stop(const recursion *s, int64_t frame) {
+  return frame % FRAMES_BETWEEN_RENORMALIZING == 0 && tenon_call_should_stop(s->call);
+}
+
 static wide alpha_recursion(const recursion *s) {
   if (s->count > s->frames) return ZERO;
   start_recursion(s, false);
   for (int64_t frame = 0; frame < s->frames; frame++) {
+    if (should_stop(s, frame)) return ZERO;
     step(s, frame);
     if (s->table) memcpy(s->table + frame * s->count, s->label, (size_t)s->count * sizeof(wide));
   }
@@ -147,7 +156,8 @@ TN_INLINE void write_gradient(tenon_dtype dtype, const recursion *s, int64_t fra
   void *grad = s->ctc->grad;
   for (int64_t c = 0; c < classes; c++) values[c] = log_prob(dtype, s, frame, c);
   for (int64_t c = 0; c < classes; c++) {
-    tn_store_float(dtype, grad, row + c, (to_double(from_logarithm(values[c])) - shares[c]) * scale);
+    tn_store_float(dtype, grad, row + c,
+                   (to_double(from_logarithm(values[c])) - shares[c]) * scale);
     shares[c] = 0;
   }
 }
@@ -157,16 +167,19 @@ static void beta_recursion(const recursion *s, wide likelihood) {
   const double scale = tn_ctc_gradient_scale(ctc, s->dtype, s->sample);
   start_recursion(s, true);
   memset(s->shares, 0, (size_t)ctc->plan.classes * sizeof *s->shares);
-  for (int64_t frame = s->frames - 1; frame >= 0; frame--) {
+  for (int64_t frame = s->frames - 1; frame >= 0 && !should_stop(s, frame); frame--) {
     step(s, frame);
     const int64_t count = s->count;
-    const wide *alpha = s->table + frame * count, inverse = {1 / likelihood.mantissa, -likelihood.exponent};
+    const wide *alpha = s->table + frame * count,
+               inverse = {1 / likelihood.mantissa, -likelihood.exponent};
     double *restrict values = s->values, of_labels = 0;
     for (int64_t i = 0; i < count; i++) {
-      const double share = to_double(multiply(multiply(alpha[count - 1 - i], s->arriving[i]), inverse));
+      const double share =
+          to_double(multiply(multiply(alpha[count - 1 - i], s->arriving[i]), inverse));
       values[i] = share > 1 ? 1 : share;
     }
-    for (int64_t i = 0; i < count; i++) s->shares[s->labels[i]] += values[i], of_labels += values[i];
+    for (int64_t i = 0; i < count; i++)
+      s->shares[s->labels[i]] += values[i], of_labels += values[i];
     s->shares[ctc->options.blank] += 1 - of_labels;
     TN_SPECIALIZE_FLOAT(s->dtype, write_gradient, s, frame, scale);
   }
@@ -189,6 +202,7 @@ static double run_sample(const recursion *s) {
 
 // Each worker has its own rows and table, and takes the next sample until none is left.
 typedef struct job {
+  const tenon_call *call;
   tn_ctc ctc;
   tenon_dtype dtype;
   _Atomic int64_t next_sample;
@@ -201,7 +215,12 @@ static void work(void *context, int64_t worker, int64_t end) {
   (void)end;
   job *j = context;
   double *own = j->scratch + worker * j->scratch_doubles;
-  recursion s = {.ctc = &j->ctc, .dtype = j->dtype, .labels = (int64_t *)own, .shares = own + j->pairs, .values = own + j->pairs + j->classes};
+  recursion s = {.call = j->call,
+                 .ctc = &j->ctc,
+                 .dtype = j->dtype,
+                 .labels = (int64_t *)own,
+                 .shares = own + j->pairs,
+                 .values = own + j->pairs + j->classes};
   s.blank = (wide *)(s.values + j->pairs + j->classes);
   s.label = s.blank + j->pairs, s.emitted = s.label + j->pairs, s.arriving = s.emitted + j->pairs;
   s.table = j->ctc.grad ? s.arriving + j->pairs : NULL;
@@ -217,11 +236,18 @@ static tenon_status run_samples(tenon_call *call, job *j) {
   const tn_ctc_plan *plan = &j->ctc.plan;
   j->pairs = plan->longest_target + 1, j->classes = j->ctc.grad ? plan->classes : 0;
   int64_t states = 0;
-  TENON_REQUIRE(!__builtin_mul_overflow(plan->frames, j->pairs, &states) && states < INT64_MAX / 1024, "the input is too large");
-  j->scratch_doubles = tn_ceil_div(10 * j->pairs + 2 * j->classes + (j->ctc.grad ? 2 * states : 0), 8) * 8;
-  const int64_t workers = states < TN_ELEMENTS_FOR_A_THREAD / plan->samples ? 1 : tn_min(plan->samples, call->device->cpu_threads);
-  TENON_TRY(tenon_call_scratch(call, workers, (size_t)j->scratch_doubles * sizeof(double), (void **)&j->scratch));
-  TENON_TRY(tenon_call_scratch(call, plan->samples, sizeof(int64_t) + sizeof(double), (void **)&j->first_labels));
+  TENON_REQUIRE(
+      !__builtin_mul_overflow(plan->frames, j->pairs, &states) && states < INT64_MAX / 1024,
+      "the input is too large");
+  j->scratch_doubles =
+      tn_ceil_div(10 * j->pairs + 2 * j->classes + (j->ctc.grad ? 2 * states : 0), 8) * 8;
+  const int64_t workers = states < TN_ELEMENTS_FOR_A_THREAD / plan->samples
+                              ? 1
+                              : tn_min(plan->samples, call->device->cpu_threads);
+  TENON_TRY(tenon_call_scratch(call, workers, (size_t)j->scratch_doubles * sizeof(double),
+                               (void **)&j->scratch));
+  TENON_TRY(tenon_call_scratch(call, plan->samples, sizeof(int64_t) + sizeof(double),
+                               (void **)&j->first_labels));
   j->losses = (double *)(j->first_labels + plan->samples);
   for (int64_t sample = 0, first = 0; sample < plan->samples; sample++) {
     j->first_labels[sample] = first;
@@ -232,7 +258,7 @@ static tenon_status run_samples(tenon_call *call, job *j) {
 }
 
 TN_SIMD_FUNCTION(tn_ctc_loss_cpu, (tenon_call * call), (call)) {
-  job j = {.ctc = tn_ctc_of_call(call), .dtype = call->outputs[0]->dtype};
+  job j = {.call = call, .ctc = tn_ctc_of_call(call), .dtype = call->outputs[0]->dtype};
   const tn_ctc *ctc = &j.ctc;
   const bool reduces = ctc->options.reduction != TENON_REDUCTION_NONE;
   if (ctc->plan.samples > 0) TENON_TRY(run_samples(call, &j));

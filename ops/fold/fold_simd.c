@@ -76,13 +76,16 @@ static void fold_rows(void *context, int64_t begin, int64_t end) {
   const tn_windows *plan = call->plan;
   const tenon_tensor *columns = call->inputs[0];
   for (int64_t row = begin; row < end; row++) {
-    TN_SPECIALIZE_FLOAT(columns->dtype, fold_row, plan, columns->data, row / plan->y.pixels, row % plan->y.pixels, call->outputs[0]->data);
+    TN_SPECIALIZE_FLOAT(columns->dtype, fold_row, plan, columns->data, row / plan->y.pixels,
+                        row % plan->y.pixels, call->outputs[0]->data);
   }
 }
 
 TN_SIMD_FUNCTION(tn_fold_cpu, (tenon_call * call), (call)) {
   const tn_windows *plan = call->plan;
   if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
-  tenon_call_parallel_for(call, plan->planes * plan->y.pixels, TN_ELEMENTS_FOR_A_THREAD / plan->x.pixels / plan->taps + 1, fold_rows, call);
+  tenon_call_parallel_for(call, plan->planes * plan->y.pixels,
+                          TN_ELEMENTS_FOR_A_THREAD / plan->x.pixels / plan->taps + 1, fold_rows,
+                          call);
   return TENON_OK;
 }

@@ -2,5 +2,8 @@ load("//ops:op.bzl", "tenon_op")
 
 tenon_op(
     name = "gemm",
-    deps = ["//ops/microkernel", "//ops/pointwise"],
+    deps = [
+        "//ops/microkernel",
+        "//ops/pointwise",
+    ],
 )

@@ -8,9 +8,11 @@ enum { MOST_COUNT = 1 << 30, ALIGNMENT = 8 };
 
 bool tn_can_pack(const tenon_call *call, tenon_dtype dtype, int64_t groups, int64_t filters,
                  int64_t taps, int64_t channels) {
-  if (!tn_is_narrow_float(dtype) || filters <= 0 || taps <= 0 || channels <= 0 || groups * filters >= MOST_COUNT || groups * taps * channels >= MOST_COUNT)
+  if (!tn_is_narrow_float(dtype) || filters <= 0 || taps <= 0 || channels <= 0 ||
+      groups * filters >= MOST_COUNT || groups * taps * channels >= MOST_COUNT)
     return false;
-  return !tn_is_on_gpu(call) || (TN_HAS_CUDA && filters % ALIGNMENT == 0 && channels % ALIGNMENT == 0 && tn_has_warpgroup_mma(call));
+  return !tn_is_on_gpu(call) || (TN_HAS_CUDA && filters % ALIGNMENT == 0 &&
+                                 channels % ALIGNMENT == 0 && tn_has_warpgroup_mma(call));
 }
 
 tenon_status tn_keep_weights(tenon_call *call, const tenon_tensor *source) {
@@ -29,7 +31,8 @@ tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64
   packed->channels = (int)source->shape[2];
   packed->has_bias = call->inputs[TN_GEMM_BIAS];
   const bool is_on_gpu = TN_HAS_CUDA && tn_is_on_gpu(call);
-  TENON_TRY(is_on_gpu ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS]) : tn_pack_cpu(call, packed, call->inputs[TN_GEMM_BIAS]));
+  TENON_TRY(is_on_gpu ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS])
+                      : tn_pack_cpu(call, packed, call->inputs[TN_GEMM_BIAS]));
   // Only a GPU's float32 reads its source again.
   if (is_on_gpu && source->dtype == TENON_FLOAT32) return TENON_OK;
   tenon_tensor_release(&packed->source);
@@ -38,7 +41,8 @@ tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64
   // The packed weights are at least as large as the weight, so their memory can stand in for it.
   const tenon_tensor *weight = call->inputs[TN_GEMM_WEIGHT];
   tenon_tensor layout = {.dtype = weight->dtype, .rank = weight->rank};
-  for (int64_t i = weight->rank - 1, stride = 1; i >= 0; stride *= weight->shape[i--]) layout.shape[i] = weight->shape[i], layout.strides[i] = stride;
+  for (int64_t i = weight->rank - 1, stride = 1; i >= 0; stride *= weight->shape[i--])
+    layout.shape[i] = weight->shape[i], layout.strides[i] = stride;
   TENON_SCOPED tenon_tensor stand_in = {0};
   TENON_TRY(tenon_tensor_view_bytes(&packed->memory, 0, &layout, &stand_in));
   return tenon_call_replace_constant(call, TN_GEMM_WEIGHT, &stand_in);
@@ -60,19 +64,25 @@ static bool suits_tensor_map(const tn_window_axis *axis) {
 }
 
 static bool suits_hopper(const tenon_tensor *y, const tn_pixels *pixels, int64_t rows) {
-  const int64_t strides[] = {pixels->image_stride, pixels->y_stride, pixels->x_stride}, size = (int64_t)tenon_dtype_size(y->dtype);
-  bool holds = rows < MOST_COUNT && tenon_tensor_count(y) / MOST_COUNT < 64 && suits_tensor_map(&pixels->y) && suits_tensor_map(&pixels->x);
+  const int64_t strides[] = {pixels->image_stride, pixels->y_stride, pixels->x_stride},
+                size = (int64_t)tenon_dtype_size(y->dtype);
+  bool holds = rows < MOST_COUNT && tenon_tensor_count(y) / MOST_COUNT < 64 &&
+               suits_tensor_map(&pixels->y) && suits_tensor_map(&pixels->x);
   for (int i = 0; i < 3; i++)
-    holds &= strides[i] > 0 && strides[i] * size % TN_VECTOR_BYTES == 0 && strides[i] / MOST_COUNT < 64;
+    holds &=
+        strides[i] > 0 && strides[i] * size % TN_VECTOR_BYTES == 0 && strides[i] / MOST_COUNT < 64;
   return holds && ((uintptr_t)pixels->data | (uintptr_t)y->data) % TN_VECTOR_BYTES == 0;
 }
 
-tenon_status tn_try_implicit_gemm(tenon_call *call, const tn_pixels *pixels, tenon_precision precision, tenon_epilogue epilogue, bool *is_done) {
+tenon_status tn_try_implicit_gemm(tenon_call *call, const tn_pixels *pixels,
+                                  tenon_precision precision, tenon_epilogue epilogue,
+                                  bool *is_done) {
   const tn_packed_weights *packed = call->state;
   const tenon_tensor *y = call->outputs[0];
   const int64_t rows = pixels->images * pixels->y.windows * pixels->x.windows;
   const bool is_on_gpu = TN_HAS_CUDA && tn_is_on_gpu(call);
-  *is_done = packed->has_bias == !!call->inputs[TN_GEMM_BIAS] && tenon_tensor_count(y) == rows * packed->groups * packed->filters &&
+  *is_done = packed->has_bias == !!call->inputs[TN_GEMM_BIAS] &&
+             tenon_tensor_count(y) == rows * packed->groups * packed->filters &&
              (!is_on_gpu || suits_hopper(y, pixels, rows));
   if (!*is_done) return TENON_OK;
   TENON_SCOPED tenon_tensor residual = {0};

@@ -1,5 +1,5 @@
-// What matmul and conv share: an implicit GEMM with packed weights for the CPU and for Hopper, and the epilogue
-// that follows every other method.
+// What matmul and conv share: an implicit GEMM with packed weights for the CPU and for Hopper, and
+// the epilogue that follows every other method.
 #ifndef TENON_OPS_GEMM_GEMM_H_
 #define TENON_OPS_GEMM_GEMM_H_
 
@@ -45,7 +45,7 @@ typedef struct tn_packed_weights {
   const float *bias, *scales;
   int groups, filters, taps, channels;  // The second and the last are for each group.
   bool has_bias;
-  float doubt;  // See gemm_float32.cuh.
+  float doubt;        // See gemm_float32.cuh.
   tenon_cpu_isa isa;  // For which the CPU packed them.
 } tn_packed_weights;
 
@@ -70,25 +70,34 @@ typedef struct tn_pixels {
 
 // Writes the output, which lies as a contiguous [windows, filters], with the whole epilogue. Sets
 // `*is_done` unless the shapes or the addresses do not suit.
-TN_C_LINKAGE tenon_status tn_try_implicit_gemm(tenon_call *call, const tn_pixels *pixels, tenon_precision precision,
-                                               tenon_epilogue epilogue, bool *is_done);
+TN_C_LINKAGE tenon_status tn_try_implicit_gemm(tenon_call *call, const tn_pixels *pixels,
+                                               tenon_precision precision, tenon_epilogue epilogue,
+                                               bool *is_done);
 
-// Whether the op has no other method left, having given up its weight to be freed. If the output does
-// not suit, the caller has tn_implicit_gemm_cpu write a product of its own.
-static inline bool tn_has_only_packed(const tenon_call *call) { return call->state && !tn_is_on_gpu(call); }
+// Whether the op has no other method left, having given up its weight to be freed. If the output
+// does not suit, the caller has tn_implicit_gemm_cpu write a product of its own.
+static inline bool tn_has_only_packed(const tenon_call *call) {
+  return call->state && !tn_is_on_gpu(call);
+}
 
 // The bias, unless it was packed with the weights.
 static inline const tenon_tensor *tn_unpacked_bias(const tenon_call *call) {
-  return tn_has_only_packed(call) && ((const tn_packed_weights *)call->state)->has_bias ? NULL : call->inputs[TN_GEMM_BIAS];
+  return tn_has_only_packed(call) && ((const tn_packed_weights *)call->state)->has_bias
+             ? NULL
+             : call->inputs[TN_GEMM_BIAS];
 }
 
 // The residual is NULL, or lies as the result does.
-TN_C_LINKAGE tenon_status tn_implicit_gemm_cpu(tenon_call *call, const tn_pixels *pixels, const void *residual,
-                                               tenon_epilogue epilogue, void *out);
-TN_C_LINKAGE tenon_status tn_implicit_gemm_cuda(tenon_call *call, const tn_pixels *pixels, const void *residual,
-                                                tenon_precision precision, tenon_epilogue epilogue);
+TN_C_LINKAGE tenon_status tn_implicit_gemm_cpu(tenon_call *call, const tn_pixels *pixels,
+                                               const void *residual, tenon_epilogue epilogue,
+                                               void *out);
+TN_C_LINKAGE tenon_status tn_implicit_gemm_cuda(tenon_call *call, const tn_pixels *pixels,
+                                                const void *residual, tenon_precision precision,
+                                                tenon_epilogue epilogue);
 
-TN_C_LINKAGE tenon_status tn_pack_cpu(tenon_call *call, tn_packed_weights *packed, const tenon_tensor *bias);
-TN_C_LINKAGE tenon_status tn_pack_cuda(tenon_call *call, tn_packed_weights *packed, const tenon_tensor *bias);
+TN_C_LINKAGE tenon_status tn_pack_cpu(tenon_call *call, tn_packed_weights *packed,
+                                      const tenon_tensor *bias);
+TN_C_LINKAGE tenon_status tn_pack_cuda(tenon_call *call, tn_packed_weights *packed,
+                                       const tenon_tensor *bias);
 
 #endif  // TENON_OPS_GEMM_GEMM_H_

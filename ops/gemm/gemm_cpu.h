@@ -1,8 +1,8 @@
 // How the CPU packs weights, and what its two kernels share. For *_simd.c files.
 //
-// The weights are [group][panel][tap][channel][filter] floats, of which each may be a pair of channels
-// in bfloat16. A depthwise convolution's are [tap][group]. The bias follows. Filters are padded with
-// zeros to whole vectors.
+// The weights are [group][panel][tap][channel][filter] floats, of which each may be a pair of
+// channels in bfloat16. A depthwise convolution's are [tap][group]. The bias follows. Filters are
+// padded with zeros to whole vectors.
 #ifndef TENON_OPS_GEMM_GEMM_CPU_H_
 #define TENON_OPS_GEMM_GEMM_CPU_H_
 
@@ -21,12 +21,16 @@ typedef struct tn_packing {
 
 static inline tn_packing tn_describe_packing(const tn_packed_weights *w) {
   tn_packing p = {.is_depthwise = w->groups > 1 && w->filters == 1 && w->channels == 1,
-                  .holds_pairs = w->isa == TENON_ISA_AVX512_BF16 && TN_LANES == 16 && w->source.dtype == TENON_BFLOAT16 && w->channels % 2 == 0};
+                  .holds_pairs = w->isa == TENON_ISA_AVX512_BF16 && TN_LANES == 16 &&
+                                 w->source.dtype == TENON_BFLOAT16 && w->channels % 2 == 0};
   p.groups = p.is_depthwise ? 1 : w->groups;
   p.filters = p.is_depthwise ? w->groups : w->filters;
   p.padded_filters = tn_vectors_for(p.filters) * TN_LANES;
   p.length = w->channels / (1 + p.holds_pairs);
-  p.panel_columns = p.is_depthwise ? p.padded_filters : tn_ceil_div(tn_vectors_for(p.filters), tn_ceil_div(p.filters, TN_PANEL_COLUMNS)) * TN_LANES;
+  p.panel_columns = p.is_depthwise ? p.padded_filters
+                                   : tn_ceil_div(tn_vectors_for(p.filters),
+                                                 tn_ceil_div(p.filters, TN_PANEL_COLUMNS)) *
+                                         TN_LANES;
   p.panels = tn_ceil_div(p.filters, p.panel_columns);
   return p;
 }
@@ -49,27 +53,36 @@ typedef struct tn_corner {
 
 static inline tn_corner tn_corner_of(const tn_pixels *p, int64_t window) {
   const int64_t line = window / p->x.windows;
-  const int64_t y = line % p->y.windows * p->y.stride - p->y.padding, x = window % p->x.windows * p->x.stride - p->x.padding;
-  return (tn_corner){line / p->y.windows * p->image_stride + y * p->y_stride + x * p->x_stride, y, x, window % p->x.windows};
+  const int64_t y = line % p->y.windows * p->y.stride - p->y.padding,
+                x = window % p->x.windows * p->x.stride - p->x.padding;
+  return (tn_corner){line / p->y.windows * p->image_stride + y * p->y_stride + x * p->x_stride, y,
+                     x, window % p->x.windows};
 }
 
 // The same, given the corner of the window before. It seldom divides.
 static inline tn_corner tn_next_corner(const tn_pixels *p, tn_corner last, int64_t window) {
   if (last.column + 1 == p->x.windows) return tn_corner_of(p, window);
-  return (tn_corner){last.offset + p->x.stride * p->x_stride, last.y, last.x + p->x.stride, last.column + 1};
+  return (tn_corner){last.offset + p->x.stride * p->x_stride, last.y, last.x + p->x.stride,
+                     last.column + 1};
 }
 
-static inline bool tn_is_on_axis(const tn_window_axis *axis, int64_t pixel) { return (uint64_t)pixel < (uint64_t)axis->pixels; }
+static inline bool tn_is_on_axis(const tn_window_axis *axis, int64_t pixel) {
+  return (uint64_t)pixel < (uint64_t)axis->pixels;
+}
 
 // Takes rows of clamped sums the rest of the way, to the results from `index` on.
-static inline void tn_finish_sums(tn_cpu_product *product, float *sums, int64_t step, int64_t rows, int64_t count, int64_t index) {
+static inline void tn_finish_sums(tn_cpu_product *product, float *sums, int64_t step, int64_t rows,
+                                  int64_t count, int64_t index) {
   const tenon_dtype dtype = product->weights->source.dtype;
   const int64_t stride = product->packing.groups * product->packing.filters;
   if (step == count && stride == count) count *= rows, rows = 1;
   for (; rows > 0; rows--, sums += step, index += stride) {
     tn_apply_gelu(product->epilogue.activation, sums, count);
-    if (product->epilogue.check_range && dtype == TENON_FLOAT16 && tn_overflows_float16(sums, count)) product->is_out_of_range = true;
-    if (dtype != TENON_FLOAT32 || sums != (float *)product->out + index) tn_narrow(dtype, product->out, index, 1, count, sums);
+    if (product->epilogue.check_range && dtype == TENON_FLOAT16 &&
+        tn_overflows_float16(sums, count))
+      product->is_out_of_range = true;
+    if (dtype != TENON_FLOAT32 || sums != (float *)product->out + index)
+      tn_narrow(dtype, product->out, index, 1, count, sums);
   }
 }
 

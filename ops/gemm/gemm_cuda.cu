@@ -38,8 +38,8 @@ double estimate(const tenon_call *call, const tn_gemm_job &job, choice c) {
   const double step = is_float ? 3 * products + splitting : fmax(products, loading);
   const double loop = tn_ceil_div(job.steps, c.splits) *
                       (is_solo && rounds == 1 ? fmax(step, cost.least_step) : step);
-  const double work = results * (tn_is_gelu(job.activation) * cost.gelu +
-                                 job.has_residual * cost.residual);
+  const double work =
+      results * (tn_is_gelu(job.activation) * cost.gelu + job.has_residual * cost.residual);
   const double epilogue = results * cost.store + work +
                           (c.splits > 1 ? cost.cluster_barrier + results * cost.exchange : 0);
   // A large block cannot start beside the kernel before it, and a cluster of them waits longest.

@@ -1,9 +1,15 @@
-// The implicit GEMM on the CPU. A task takes a block of windows and one panel of filters, and reads each
-// window's pixels where they lie. It goes through the panel a stretch at a time, and prefetches the next
-// one meanwhile. A stretch is summed by itself, in an order that no number of threads changes.
+// The implicit GEMM on the CPU. A task takes a block of windows and one panel of filters, and reads
+// each window's pixels where they lie. It goes through the panel a stretch at a time, and
+// prefetches the next one meanwhile. A stretch is summed by itself, in an order that no number of
+// threads changes.
+#include "ops/common/stoppable.h"
 #include "ops/gemm/gemm_cpu.h"
 
-enum { MOST_BLOCK_ROWS = 16 * TN_TILE_ROWS, LONGEST_STRETCH = 384, PRODUCTS_FOR_A_THREAD = 1 << 21 };
+enum {
+  MOST_BLOCK_ROWS = 16 * TN_TILE_ROWS,
+  LONGEST_STRETCH = 384,
+  PRODUCTS_FOR_A_THREAD = 1 << 21
+};
 
 static const float padding[LONGEST_STRETCH];
 
@@ -21,16 +27,20 @@ typedef struct task {
   float *sums;
 } task;
 
-static void find_rows(const task *t, int64_t first, int64_t tap_y, int64_t tap_x, int64_t word, tn_tile *tile) {
+static void find_rows(const task *t, int64_t first, int64_t tap_y, int64_t tap_x, int64_t word,
+                      tn_tile *tile) {
   const tn_pixels *p = &t->product->pixels;
-  const int64_t y = tap_y * p->y.dilation, x = tap_x * p->x.dilation, size = tile->holds_pairs ? 2 : 4;
-  const int64_t offset = y * p->y_stride + x * p->x_stride + t->group * t->product->weights->channels;
+  const int64_t y = tap_y * p->y.dilation, x = tap_x * p->x.dilation,
+                size = tile->holds_pairs ? 2 : 4;
+  const int64_t offset =
+      y * p->y_stride + x * p->x_stride + t->group * t->product->weights->channels;
   tile->rows = (int)tn_min(TN_TILE_ROWS, t->rows - first);
   for (int r = 0; r < tile->rows; r++) {
     const tn_corner *corner = &t->corners[first + r];
-    tile->a[r] = tn_is_on_axis(&p->y, corner->y + y) && tn_is_on_axis(&p->x, corner->x + x)
-                     ? (const float *)((const char *)p->data + (corner->offset + offset) * size) + word
-                     : padding;
+    tile->a[r] =
+        tn_is_on_axis(&p->y, corner->y + y) && tn_is_on_axis(&p->x, corner->x + x)
+            ? (const float *)((const char *)p->data + (corner->offset + offset) * size) + word
+            : padding;
   }
 }
 
@@ -40,9 +50,11 @@ static void multiply_stretch(const task *t, int64_t tap, int64_t word, bool is_l
   const int64_t bytes = tile.length * tile.vectors * (int64_t)sizeof(tn_lanes);
   tile.clamps = tile.clamps && is_last;
   tile.out = t->sums;
-  for (int64_t first = 0, fetched = 0; first < t->rows; first += TN_TILE_ROWS, fetched += 64 * tile.length) {
+  for (int64_t first = 0, fetched = 0; first < t->rows;
+       first += TN_TILE_ROWS, fetched += 64 * tile.length) {
     find_rows(t, first, tap_y, tap_x, word, &tile);
-    tile.ahead = fetched < bytes ? (uintptr_t)tile.panel + (uintptr_t)(bytes + fetched) : 4 * (uintptr_t)tile.a[tile.rows - 1] - 3 * (uintptr_t)tile.a[0];
+    tile.ahead = fetched < bytes ? (uintptr_t)tile.panel + (uintptr_t)(bytes + fetched)
+                                 : 4 * (uintptr_t)tile.a[tile.rows - 1] - 3 * (uintptr_t)tile.a[0];
     TN_SIMD(tn_multiply_tile)(&tile);
     if (tile.addend) tile.addend += TN_TILE_ROWS * tile.addend_stride;
     tile.out += TN_TILE_ROWS * tile.out_stride;
@@ -54,18 +66,27 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
   const tn_packed_weights *w = product->weights;
   const tn_packing *p = &product->packing;
   const tenon_activation activation = product->epilogue.activation;
-  const int64_t filter = t->group * p->padded_filters + left, columns = tn_min(p->panel_columns, p->filters - left);
-  const int64_t stride = p->groups * p->filters, first = t->top * stride + t->group * p->filters + left;
+  const int64_t filter = t->group * p->padded_filters + left,
+                columns = tn_min(p->panel_columns, p->filters - left);
+  const int64_t stride = p->groups * p->filters,
+                first = t->top * stride + t->group * p->filters + left;
   // Whole vectors of float32 are summed where they belong.
   const bool is_direct = w->source.dtype == TENON_FLOAT32 && columns % TN_LANES == 0;
   _Alignas(64) float own[MOST_BLOCK_ROWS * TN_PANEL_COLUMNS];
   t->sums = is_direct ? (float *)product->out + first : own;
-  tn_tile tile = {.vectors = tn_vectors_for(columns), .a_step = 1, .panel = (const float *)w->tiles + filter * w->taps * p->length,
-                  .holds_pairs = p->holds_pairs, .bias = w->bias + filter, .out_stride = is_direct ? stride : tn_vectors_for(columns) * TN_LANES,
-                  .clamps = tn_least_of(activation) == 0, .least = 0, .most = tn_most_of(activation)};
+  tn_tile tile = {.vectors = tn_vectors_for(columns),
+                  .a_step = 1,
+                  .panel = (const float *)w->tiles + filter * w->taps * p->length,
+                  .holds_pairs = p->holds_pairs,
+                  .bias = w->bias + filter,
+                  .out_stride = is_direct ? stride : tn_vectors_for(columns) * TN_LANES,
+                  .clamps = tn_least_of(activation) == 0,
+                  .least = 0,
+                  .most = tn_most_of(activation)};
   tile.addend_stride = tile.out_stride;
   if (product->residual) tile.addend = is_direct ? (const float *)product->residual + first : own;
-  if (product->residual && !is_direct) tn_pack_panel(w->source.dtype, product->residual, first, stride, 1, t->rows, columns, own);
+  if (product->residual && !is_direct)
+    tn_pack_panel(w->source.dtype, product->residual, first, stride, 1, t->rows, columns, own);
   for (int64_t tap = 0; tap < w->taps; tap++) {
     for (int64_t word = 0; word < p->length; word += stretch) {
       tile.length = tn_min(stretch, p->length - word);
@@ -75,7 +96,8 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
       tile.addend = t->sums;
     }
   }
-  if (!is_direct || tn_is_gelu(activation)) tn_finish_sums(product, t->sums, tile.out_stride, t->rows, columns, first);
+  if (!is_direct || tn_is_gelu(activation))
+    tn_finish_sums(product, t->sums, tile.out_stride, t->rows, columns, first);
 }
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {
@@ -89,7 +111,8 @@ static void run_tasks(void *context, int64_t begin, int64_t end) {
       t.top = index / per_block * j->block_rows;
       t.rows = tn_min(j->block_rows, j->product.rows - t.top);
       t.corners[0] = tn_corner_of(&j->product.pixels, t.top);
-      for (int64_t row = 1; row < t.rows; row++) t.corners[row] = tn_next_corner(&j->product.pixels, t.corners[row - 1], t.top + row);
+      for (int64_t row = 1; row < t.rows; row++)
+        t.corners[row] = tn_next_corner(&j->product.pixels, t.corners[row - 1], t.top + row);
     }
     t.group = index % per_block / p->panels;
     multiply_panel(&t, j->stretch, index % p->panels * p->panel_columns);
@@ -110,29 +133,42 @@ static void widen_range(void *context, int64_t begin, int64_t end) {
 // With whatever lies between them.
 static tenon_status widen_pixels(tenon_call *call, const tn_packed_weights *w, tn_pixels *p) {
   if (p->y.pixels == 0 || p->x.pixels == 0) return TENON_OK;
-  const int64_t count = (p->images - 1) * p->image_stride + (p->y.pixels - 1) * p->y_stride + (p->x.pixels - 1) * p->x_stride + w->groups * w->channels;
+  const int64_t count = (p->images - 1) * p->image_stride + (p->y.pixels - 1) * p->y_stride +
+                        (p->x.pixels - 1) * p->x_stride + w->groups * w->channels;
   void *floats;
   TENON_TRY(tenon_call_scratch(call, count, sizeof(float), &floats));
-  tenon_call_parallel_for(call, count, TN_ELEMENTS_FOR_A_THREAD, widen_range, &(widening){w->source.dtype, p->data, floats});
+  tenon_call_parallel_for(call, count, TN_ELEMENTS_FOR_A_THREAD, widen_range,
+                          &(widening){w->source.dtype, p->data, floats});
   p->data = floats;
   return TENON_OK;
 }
 
-TN_SIMD_FUNCTION(tn_implicit_gemm_cpu, (tenon_call * call, const tn_pixels *pixels, const void *residual, tenon_epilogue epilogue, void *out),
+TN_SIMD_FUNCTION(tn_implicit_gemm_cpu,
+                 (tenon_call * call, const tn_pixels *pixels, const void *residual,
+                  tenon_epilogue epilogue, void *out),
                  (call, pixels, residual, epilogue, out)) {
   const tn_packed_weights *w = call->state;
-  TENON_REQUIRE(w->isa == call->device->cpu_isa, "it was prepared by a runtime with another cpu_isa");
-  job j = {.product = {w, tn_describe_packing(w), *pixels, pixels->images * pixels->y.windows * pixels->x.windows, residual, out, epilogue, false}};
+  TENON_REQUIRE(w->isa == call->device->cpu_isa,
+                "it was prepared by a runtime with another cpu_isa");
+  job j = {.product = {w, tn_describe_packing(w), *pixels,
+                       pixels->images * pixels->y.windows * pixels->x.windows, residual, out,
+                       epilogue, false}};
   const tn_packing *p = &j.product.packing;
-  const bool reads_bfloat16 = p->holds_pairs || (p->is_depthwise && w->source.dtype == TENON_BFLOAT16);
-  if (tn_is_half(w->source.dtype) && !reads_bfloat16) TENON_TRY(widen_pixels(call, w, &j.product.pixels));
+  const bool reads_bfloat16 =
+      p->holds_pairs || (p->is_depthwise && w->source.dtype == TENON_BFLOAT16);
+  if (tn_is_half(w->source.dtype) && !reads_bfloat16)
+    TENON_TRY(widen_pixels(call, w, &j.product.pixels));
   if (p->is_depthwise) {
     TN_SIMD(tn_convolve_depthwise)(call, &j.product);
   } else {
-    j.block_rows = tn_ceil_div(j.product.rows, tn_ceil_div(j.product.rows, MOST_BLOCK_ROWS) * TN_TILE_ROWS) * TN_TILE_ROWS;
+    j.block_rows =
+        tn_ceil_div(j.product.rows, tn_ceil_div(j.product.rows, MOST_BLOCK_ROWS) * TN_TILE_ROWS) *
+        TN_TILE_ROWS;
     j.stretch = tn_ceil_div(p->length, tn_ceil_div(p->length, LONGEST_STRETCH));
-    tenon_call_parallel_for(call, tn_ceil_div(j.product.rows, j.block_rows) * p->groups * p->panels,
-                            PRODUCTS_FOR_A_THREAD / (j.block_rows * p->panel_columns * w->taps * w->channels) + 1, run_tasks, &j);
+    tn_parallel_until_stopped(
+        call, tn_ceil_div(j.product.rows, j.block_rows) * p->groups * p->panels,
+        PRODUCTS_FOR_A_THREAD / (j.block_rows * p->panel_columns * w->taps * w->channels) + 1,
+        run_tasks, &j);
   }
   TENON_REQUIRE(!j.product.is_out_of_range, TN_OUT_OF_RANGE);
   return TENON_OK;

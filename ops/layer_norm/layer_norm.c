@@ -13,9 +13,9 @@ static bool is_per_channel(const tenon_tensor *parameter, const tenon_tensor *x)
 // This is an instance norm after a channels-last convolution, and stays in that layout.
 static bool suits_columns(const tenon_call *call) {
   const tenon_tensor *x = call->inputs[X];
-  return x->rank == 3 && ((const tn_axis *)call->plan)->dim == 2 &&
-         tn_is_narrow_float(x->dtype) && x->shape[1] % VECTOR == 0 &&
-         tn_natural_layout(x) == TENON_LAYOUT_CHANNELS_LAST && !call->inputs[RESIDUAL] &&
+  return x->rank == 3 && ((const tn_axis *)call->plan)->dim == 2 && tn_is_narrow_float(x->dtype) &&
+         x->shape[1] % VECTOR == 0 && tn_natural_layout(x) == TENON_LAYOUT_CHANNELS_LAST &&
+         !call->inputs[RESIDUAL] &&
          !((const tenon_layer_norm_options *)call->options)->return_statistics &&
          is_per_channel(call->inputs[WEIGHT], x) && is_per_channel(call->inputs[BIAS], x);
 }
@@ -128,8 +128,11 @@ static bool suits_mixed(const tenon_call *call, const tn_mixed_norm *job) {
   const tn_layer_norm *j = &job->rows;
   const uintptr_t addresses = (uintptr_t)j->x | (uintptr_t)j->y | (uintptr_t)j->weight |
                               (uintptr_t)j->bias | (uintptr_t)job->residual;
-  const bool suits_gpu = j->width % VECTOR == 0 && addresses % TN_VECTOR_BYTES == 0 && (job->parameter_dtype == j->dtype || job->parameter_dtype == TENON_FLOAT32);
-  return tn_is_narrow_float(j->dtype) && j->width > 0 && j->width <= TN_WIDEST_MIXED_ROW && !j->mean && (suits_gpu || !tn_is_on_gpu(call));
+  const bool suits_gpu =
+      j->width % VECTOR == 0 && addresses % TN_VECTOR_BYTES == 0 &&
+      (job->parameter_dtype == j->dtype || job->parameter_dtype == TENON_FLOAT32);
+  return tn_is_narrow_float(j->dtype) && j->width > 0 && j->width <= TN_WIDEST_MIXED_ROW &&
+         !j->mean && (suits_gpu || !tn_is_on_gpu(call));
 }
 
 // Sets `*is_done` unless no one kernel does it all.
@@ -153,7 +156,8 @@ static tenon_status try_one_pass(tenon_call *call, const tenon_tensor *x,
   job.rows.weight = tn_data_or_null(weight);
   job.rows.bias = tn_data_or_null(bias);
   if ((*is_done = suits_mixed(call, &job)))
- return TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_normalize_in_registers(call, &job) : tn_normalize_mixed_cpu(call, &job);
+    return TN_HAS_CUDA && tn_is_on_gpu(call) ? tn_normalize_in_registers(call, &job)
+                                             : tn_normalize_mixed_cpu(call, &job);
   *is_done =
       !residual && !job.checks_range && job.parameter_dtype == x->dtype && y->dtype == x->dtype;
   return *is_done ? normalize(call, &job.rows) : TENON_OK;

@@ -88,7 +88,7 @@ tenon_status launch(const tenon_call *call, const job &j) {
 }  // namespace
 
 tenon_status tn_measure_columns_cuda(tenon_call *call, const tenon_tensor *x, const float *weight,
-                                const float *bias, double eps, float *scale, float *shift) {
+                                     const float *bias, double eps, float *scale, float *shift) {
   job j = {x->data, nullptr, x->shape[0], x->shape[2], x->shape[1], tn_ceil_div(x->shape[2], RUN)};
   TENON_TRY(tn_scratch_array(call, j.images * j.runs * j.channels, &j.moments));
   TENON_TRY(TN_DISPATCH_NARROW_FLOAT(x->dtype, launch, call, j));

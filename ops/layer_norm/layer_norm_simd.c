@@ -50,7 +50,8 @@ static void normalize_range(void *job, int64_t begin, int64_t end) {
   TN_SPECIALIZE_FLOAT(j->dtype, normalize_rows, j, begin, end);
 }
 
-TN_SIMD_FUNCTION(tn_normalize_rows_cpu, (const tenon_call *call, const tn_layer_norm *job), (call, job)) {
+TN_SIMD_FUNCTION(tn_normalize_rows_cpu, (const tenon_call *call, const tn_layer_norm *job),
+                 (call, job)) {
   tenon_call_parallel_for(call, job->rows, TN_ELEMENTS_FOR_A_THREAD / (job->width + 1) + 1,
                           normalize_range, (void *)job);
   return TENON_OK;
@@ -71,29 +72,36 @@ static void normalize_mixed(void *context, int64_t begin, int64_t end) {
   for (int64_t first = begin * width; first < end * width; first += width) {
     tn_widen(j->dtype, j->x, first, 1, width, row);
     for (int64_t at = 0, count; job->given->residual && at < width; at += count) {
-      tn_widen(j->dtype, job->given->residual, first + at, 1, count = tn_min(sizeof part / sizeof *part, width - at), part);
+      tn_widen(j->dtype, job->given->residual, first + at, 1,
+               count = tn_min(sizeof part / sizeof *part, width - at), part);
       for (int64_t i = 0; i < count; i++) row[at + i] += part[i];
     }
     const double mean = sum_about(TENON_FLOAT32, &floats, 0, 0, false) / (double)width;
-    const float invstd = (float)(1 / sqrt(sum_about(TENON_FLOAT32, &floats, 0, mean, true) / (double)width + j->eps));
+    const float invstd =
+        (float)(1 /
+                sqrt(sum_about(TENON_FLOAT32, &floats, 0, mean, true) / (double)width + j->eps));
     const float center = (float)mean, rest = (float)(mean - center);
-    for (int64_t i = 0; i < width; i++) row[i] = (row[i] - center - rest) * invstd * job->weight[i] + job->bias[i];
+    for (int64_t i = 0; i < width; i++)
+      row[i] = (row[i] - center - rest) * invstd * job->weight[i] + job->bias[i];
     if (job->given->checks_range && tn_overflows_float16(row, width)) job->is_out_of_range = true;
     tn_narrow(job->given->y_dtype, j->y, first, 1, width, row);
   }
 }
 
-TN_SIMD_FUNCTION(tn_normalize_mixed_cpu, (tenon_call * call, const tn_mixed_norm *given), (call, given)) {
+TN_SIMD_FUNCTION(tn_normalize_mixed_cpu, (tenon_call * call, const tn_mixed_norm *given),
+                 (call, given)) {
   const tn_layer_norm *j = &given->rows;
   const float absent[] = {1, -0.0F};
   float *rows;
   TENON_TRY(tenon_call_scratch(call, 2 * j->width, sizeof *rows, (void **)&rows));
   for (int i = 0; i < 2; i++) {
     const void *parameter = i ? j->bias : j->weight;
-    tn_widen(parameter ? given->parameter_dtype : TENON_FLOAT32, parameter ? parameter : &absent[i], 0, parameter != NULL, j->width, rows + i * j->width);
+    tn_widen(parameter ? given->parameter_dtype : TENON_FLOAT32, parameter ? parameter : &absent[i],
+             0, parameter != NULL, j->width, rows + i * j->width);
   }
   mixed_job job = {given, rows, rows + j->width, false};
-  tenon_call_parallel_for(call, j->rows, TN_ELEMENTS_FOR_A_THREAD / j->width + 1, normalize_mixed, &job);
+  tenon_call_parallel_for(call, j->rows, TN_ELEMENTS_FOR_A_THREAD / j->width + 1, normalize_mixed,
+                          &job);
   TENON_REQUIRE(!job.is_out_of_range, TN_OUT_OF_RANGE);
   return TENON_OK;
 }

@@ -1,5 +1,6 @@
 #include "ops/matmul/matmul.h"
 
+#include "ops/common/stoppable.h"
 #include "ops/gemm/gemm.h"
 #include "ops/sgemm/sgemm.h"
 
@@ -93,8 +94,8 @@ static void dot_range(void *context, int64_t begin, int64_t end) {
 }
 
 static tenon_status dots_cpu(const tenon_call *call, const tn_loop *loop, const tn_dots *dots) {
-  tenon_call_parallel_for(call, dots->count, TN_ELEMENTS_FOR_A_THREAD / (dots->k + 1) + 1,
-                          dot_range, &(cpu_job){loop, dots});
+  tn_parallel_until_stopped(call, dots->count, TN_ELEMENTS_FOR_A_THREAD / (dots->k + 1) + 1,
+                            dot_range, &(cpu_job){loop, dots});
   return TENON_OK;
 }
 
@@ -140,20 +141,23 @@ static tenon_status find_rows(tenon_call *call, tenon_tensor *dense, tn_pixels *
   const tenon_tensor *a = call->inputs[A];
   const int64_t k = tn_size_from_end(a, 0), rows = tenon_tensor_count(a) / k;
   tenon_tensor matrix = {.data = a->data, .dtype = a->dtype, .rank = 2, .shape = {rows, k}};
-  if (!tenon_reshape_strides(a, &matrix) || !tn_has_aligned_rows(&matrix, 1) || rows == 1 || matrix.strides[0] <= 0) {
+  if (!tenon_reshape_strides(a, &matrix) || !tn_has_aligned_rows(&matrix, 1) || rows == 1 ||
+      matrix.strides[0] <= 0) {
     TENON_TRY(tenon_contiguous(call->request, a, dense));
     matrix.data = dense->data;
     matrix.strides[0] = k;
   }
   const int64_t stride = matrix.strides[0];
-  *out = (tn_pixels){matrix.data, 1, {1, 1, 1, 0, 1, 1}, {rows, 1, 1, 0, 1, rows}, stride, stride, stride};
+  *out = (tn_pixels){matrix.data, 1,     {1, 1, 1, 0, 1, 1}, {rows, 1, 1, 0, 1, rows}, stride,
+                     stride,      stride};
   return TENON_OK;
 }
 
 static tenon_status run(tenon_call *call, dots_method method) {
   const plan *p = call->plan;
   const tenon_matmul_options *options = call->options;
-  const tenon_tensor a = as_matrix(call->inputs[A], A), b = right_matrix(call), *y = call->outputs[0];
+  const tenon_tensor a = as_matrix(call->inputs[A], A), b = right_matrix(call),
+                     *y = call->outputs[0];
   if (tenon_tensor_count(y) == 0) return TENON_OK;
   TENON_SCOPED tenon_tensor dense = {0}, product = {0}, matrices = {0};
   tn_pixels rows;
@@ -165,10 +169,12 @@ static tenon_status run(tenon_call *call, dots_method method) {
   if (!tn_has_only_packed(call) && tn_fits_output(call, p->result.rank, p->result.sizes)) {
     product = tenon_tensor_retain(y);
   } else {
-    TENON_TRY(tenon_tensor_empty(call->request, a.dtype, p->result.rank, p->result.sizes, &product));
+    TENON_TRY(
+        tenon_tensor_empty(call->request, a.dtype, p->result.rank, p->result.sizes, &product));
   }
   TENON_TRY(tenon_tensor_reshape(&product, p->full.rank, p->full.sizes, &matrices));
-  TENON_TRY(tn_has_only_packed(call)      ? tn_implicit_gemm_cpu(call, &rows, NULL, (tenon_epilogue){0}, product.data)
+  TENON_TRY(tn_has_only_packed(call)
+                ? tn_implicit_gemm_cpu(call, &rows, NULL, (tenon_epilogue){0}, product.data)
             : tn_is_narrow_float(a.dtype) ? by_blas(call, &a, &b, &matrices)
                                           : by_dots(call, method, a, b, &matrices));
   return tn_finish_product(call, &product, tn_unpacked_bias(call), options->epilogue);

@@ -1,6 +1,6 @@
-// Prepared weights go to the implicit GEMM, on the CPU and on Hopper. Otherwise float32 goes to sgemm,
-// and halves to cuBLAS or on the CPU to sgemm as well. Float64 and integers, which models rarely
-// multiply, have a plain dot product for each element.
+// Prepared weights go to the implicit GEMM, on the CPU and on Hopper. Otherwise float32 goes to
+// sgemm, and halves to cuBLAS or on the CPU to sgemm as well. Float64 and integers, which models
+// rarely multiply, have a plain dot product for each element.
 #ifndef TENON_OPS_MATMUL_MATMUL_H_
 #define TENON_OPS_MATMUL_MATMUL_H_
 

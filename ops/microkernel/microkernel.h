@@ -6,7 +6,11 @@
 #include "ops/common/simd.h"
 
 // AVX-512 has 32 registers, and the others 16.
-enum { TN_TILE_ROWS = 6, TN_PANEL_VECTORS = TN_LANES == 16 ? 4 : 2, TN_PANEL_COLUMNS = TN_PANEL_VECTORS * TN_LANES };
+enum {
+  TN_TILE_ROWS = 6,
+  TN_PANEL_VECTORS = TN_LANES == 16 ? 4 : 2,
+  TN_PANEL_COLUMNS = TN_PANEL_VECTORS * TN_LANES
+};
 
 // out = clamp(a * b + bias + addend), in whole vectors.
 typedef struct tn_tile {
@@ -28,8 +32,9 @@ void TN_SIMD(tn_multiply_tile)(const tn_tile *tile);
 static inline int tn_vectors_for(int64_t columns) { return (int)tn_ceil_div(columns, TN_LANES); }
 
 // Fills a panel with `length` rows of `columns` elements, from `index` on, and zeros after them.
-static inline void tn_pack_panel(tenon_dtype dtype, const void *data, int64_t index, int64_t row_step, int64_t column_step,
-                                 int64_t length, int64_t columns, float *panel) {
+static inline void tn_pack_panel(tenon_dtype dtype, const void *data, int64_t index,
+                                 int64_t row_step, int64_t column_step, int64_t length,
+                                 int64_t columns, float *panel) {
   const int64_t width = tn_vectors_for(columns) * TN_LANES;
   for (int64_t i = 0; i < length; i++, panel += width) {
     *(tn_lanes *)(panel + width - TN_LANES) = (tn_lanes){0};

@@ -1,4 +1,5 @@
-// Each element of a is broadcast and multiplies a row of the panel. The multipliers bound the speed.
+// Each element of a is broadcast and multiplies a row of the panel. The multipliers bound the
+// speed.
 #include "ops/microkernel/microkernel.h"
 
 enum { CACHE_LINE = 64 };
@@ -21,18 +22,23 @@ TN_INLINE void multiply(int rows, int vectors, bool holds_pairs, const tn_tile *
   tn_lanes sums[TN_TILE_ROWS][TN_PANEL_VECTORS] = {0};
   const tn_lanes *panel = (const tn_lanes *)t->panel;
   uintptr_t ahead = t->ahead;
-  for (int64_t i = 0, at = 0; i < t->length; i++, at += t->a_step, panel += vectors, ahead += CACHE_LINE) {
-    __builtin_prefetch((const void *)ahead, 0, 2);  // NOLINT(performance-no-int-to-ptr): it may be out of bounds.
+  for (int64_t i = 0, at = 0; i < t->length;
+       i++, at += t->a_step, panel += vectors, ahead += CACHE_LINE) {
+    __builtin_prefetch((const void *)ahead, 0,
+                       2);  // NOLINT(performance-no-int-to-ptr): it may be out of bounds.
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(holds_pairs, t->a[r] + at, panel[v], sums[r][v]);
+      for (int v = 0; v < vectors; v++)
+        sums[r][v] = multiply_add(holds_pairs, t->a[r] + at, panel[v], sums[r][v]);
     }
   }
-#define FOR_EACH_SUM(statement) \
-  _Pragma("GCC unroll 6") for (int r = 0; r < rows; r++) _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++) statement
+#define FOR_EACH_SUM(statement)                          \
+  _Pragma("GCC unroll 6") for (int r = 0; r < rows; r++) \
+      _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++) statement
   if (t->bias) FOR_EACH_SUM(sums[r][v] += ((const tn_lanes *)t->bias)[v]);
-  if (t->addend) FOR_EACH_SUM(sums[r][v] += ((const tn_lanes *)(t->addend + r * t->addend_stride))[v]);
+  if (t->addend)
+    FOR_EACH_SUM(sums[r][v] += ((const tn_lanes *)(t->addend + r * t->addend_stride))[v]);
   const float least = t->least, most = t->most;
   if (t->clamps) FOR_EACH_SUM(sums[r][v] = tn_clamp_lanes(sums[r][v], least, most));
   float *out = t->out;
@@ -61,5 +67,6 @@ TN_INLINE void multiply_vectors(bool holds_pairs, const tn_tile *t) {
 }
 
 void TN_SIMD(tn_multiply_tile)(const tn_tile *tile) {
-  TN_LANES == 16 && tile->holds_pairs ? multiply_vectors(true, tile) : multiply_vectors(false, tile);
+  TN_LANES == 16 && tile->holds_pairs ? multiply_vectors(true, tile)
+                                      : multiply_vectors(false, tile);
 }

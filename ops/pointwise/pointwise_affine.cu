@@ -71,7 +71,8 @@ bool read_program(const tn_program &program, job *j) {
   if (j->b.data && !j->multiplies && !take(TN_WORD_add)) return false;
   if (j->c.data && !(take(2) && take(TN_WORD_add))) return false;
   j->activation = take(TN_WORD_relu)        ? TENON_ACTIVATION_RELU
-                  : take(TN_WORD_relu6) ? TENON_ACTIVATION_RELU6 : take(TN_WORD_gelu)      ? TENON_ACTIVATION_GELU
+                  : take(TN_WORD_relu6)     ? TENON_ACTIVATION_RELU6
+                  : take(TN_WORD_gelu)      ? TENON_ACTIVATION_GELU
                   : take(TN_WORD_gelu_tanh) ? TENON_ACTIVATION_GELU_TANH
                                             : TENON_ACTIVATION_NONE;
   return word == end;

@@ -20,8 +20,10 @@ static void move(job *j, int operand, int64_t first, int count, float *values) {
   const tenon_dtype dtype = j->operands[operand]->dtype;
   char *data = (char *)j->operands[operand]->data + tn_loop_offset(&j->loop, operand, first);
   const int64_t step = j->loop.strides[operand][0] / (int64_t)tenon_dtype_size(dtype);
-  operand ? tn_widen(dtype, data, 0, step, count, values) : tn_narrow(dtype, data, 0, step, count, values);
-  if (j->program->checks_range && dtype == TENON_FLOAT16 && tn_overflows_float16(values, count)) j->is_out_of_range = true;
+  operand ? tn_widen(dtype, data, 0, step, count, values)
+          : tn_narrow(dtype, data, 0, step, count, values);
+  if (j->program->checks_range && dtype == TENON_FLOAT16 && tn_overflows_float16(values, count))
+    j->is_out_of_range = true;
 }
 
 #define UNARY(op, summary, formula)   \
@@ -46,7 +48,8 @@ static void run_block(job *j, int64_t first, int count) {
     const int word = j->program->words[place];
     // NOLINTBEGIN(clang-analyzer-*): compiling has shown that each word finds its operands.
     if (word == TN_WORD_gelu || word == TN_WORD_gelu_tanh) {
-      tn_apply_gelu(word == TN_WORD_gelu ? TENON_ACTIVATION_GELU : TENON_ACTIVATION_GELU_TANH, stack[top], count);
+      tn_apply_gelu(word == TN_WORD_gelu ? TENON_ACTIVATION_GELU : TENON_ACTIVATION_GELU_TANH,
+                    stack[top], count);
       continue;
     }
     switch (word) {

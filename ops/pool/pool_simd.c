@@ -1,4 +1,5 @@
 #include "ops/common/simd.h"
+#include "ops/common/stoppable.h"
 #include "ops/pool/pool.h"
 
 enum { CHUNK = 256 };
@@ -24,7 +25,8 @@ static void pool_range(void *context, int64_t begin, int64_t end) {
 }
 
 // For some adjacent channels, whose first pixel is at `first`.
-static void find_greatest(const tenon_call *call, const tn_window_range *under, int64_t first, int64_t count, float *greatest) {
+static void find_greatest(const tenon_call *call, const tn_window_range *under, int64_t first,
+                          int64_t count, float *greatest) {
   const tenon_tensor *images = call->inputs[0];
   const tn_window_axis *a = ((const tn_pool_plan *)call->plan)->grid.axes;
   _Alignas(64) float values[CHUNK];
@@ -32,8 +34,11 @@ static void find_greatest(const tenon_call *call, const tn_window_range *under, 
   for (int64_t z = under[0].first; z < under[0].end; z += a[0].dilation) {
     for (int64_t y = under[1].first; y < under[1].end; y += a[1].dilation) {
       for (int64_t x = under[2].first; x < under[2].end; x += a[2].dilation) {
-        tn_widen(images->dtype, images->data, first + ((z * a[1].pixels + y) * a[2].pixels + x) * images->shape[1], 1, count, values);
-        for (int64_t i = 0; i < count; i++) greatest[i] = values[i] > greatest[i] || values[i] != values[i] ? values[i] : greatest[i];
+        tn_widen(images->dtype, images->data,
+                 first + ((z * a[1].pixels + y) * a[2].pixels + x) * images->shape[1], 1, count,
+                 values);
+        for (int64_t i = 0; i < count; i++)
+          greatest[i] = values[i] > greatest[i] || values[i] != values[i] ? values[i] : greatest[i];
       }
     }
   }
@@ -51,8 +56,10 @@ static void pool_channels_last(void *context, int64_t begin, int64_t end) {
       under[dim] = tn_pixels_under(&grid->axes[dim], image % grid->axes[dim].windows);
     for (int64_t left = 0; left < channels; left += CHUNK) {
       _Alignas(64) float greatest[CHUNK];
-      find_greatest(call, under, image * grid->pixels * channels + left, tn_min(CHUNK, channels - left), greatest);
-      tn_narrow(y->dtype, y->data, window * channels + left, 1, tn_min(CHUNK, channels - left), greatest);
+      find_greatest(call, under, image * grid->pixels * channels + left,
+                    tn_min(CHUNK, channels - left), greatest);
+      tn_narrow(y->dtype, y->data, window * channels + left, 1, tn_min(CHUNK, channels - left),
+                greatest);
     }
   }
 }
@@ -63,10 +70,12 @@ TN_SIMD_FUNCTION(tn_pool_cpu, (tenon_call * call), (call)) {
   if (count == 0) return TENON_OK;
   if (((const tn_pool_plan *)call->plan)->is_channels_last) {
     const int64_t channels = call->outputs[0]->shape[1];
-    tenon_call_parallel_for(call, count / channels, TN_ELEMENTS_FOR_A_THREAD / channels / grid->taps + 1, pool_channels_last, call);
+    tn_parallel_until_stopped(call, count / channels,
+                              TN_ELEMENTS_FOR_A_THREAD / channels / grid->taps + 1,
+                              pool_channels_last, call);
     return TENON_OK;
   }
-  tenon_call_parallel_for(call, count / width, TN_ELEMENTS_FOR_A_THREAD / width / grid->taps + 1,
-                          pool_range, call);
+  tn_parallel_until_stopped(call, count / width, TN_ELEMENTS_FOR_A_THREAD / width / grid->taps + 1,
+                            pool_range, call);
   return TENON_OK;
 }

@@ -1,3 +1,6 @@
 load("//ops:op.bzl", "tenon_op")
 
-tenon_op(name = "sgemm", deps = ["//ops/microkernel"])
+tenon_op(
+    name = "sgemm",
+    deps = ["//ops/microkernel"],
+)

@@ -33,7 +33,8 @@ TN_INLINE void unfold(size_t size, const tenon_call *call, int64_t begin, int64_
   const char *images = call->inputs[0]->data;
   const size_t image_bytes = (size_t)(plan->y.pixels * plan->x.pixels) * size;
   for (int64_t row = begin; row < end; row++) {
-    unfold_tap(size, plan, row % plan->taps, image_bytes ? images + (size_t)(row / plan->taps) * image_bytes : images,
+    unfold_tap(size, plan, row % plan->taps,
+               image_bytes ? images + (size_t)(row / plan->taps) * image_bytes : images,
                (char *)call->outputs[0]->data + (size_t)(row * plan->windows) * size);
   }
 }
@@ -50,6 +51,7 @@ static void unfold_rows(void *context, int64_t begin, int64_t end) {
 tenon_status tn_unfold_cpu(tenon_call *call) {
   const tn_windows *plan = call->plan;
   if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
-  tenon_call_parallel_for(call, plan->planes * plan->taps, TN_ELEMENTS_FOR_A_THREAD / plan->windows + 1, unfold_rows, call);
+  tenon_call_parallel_for(call, plan->planes * plan->taps,
+                          TN_ELEMENTS_FOR_A_THREAD / plan->windows + 1, unfold_rows, call);
   return TENON_OK;
 }

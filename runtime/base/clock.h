@@ -17,6 +17,11 @@ static inline int64_t tn_now(void) {
   return tn_nanoseconds(now);
 }
 
+// Caps a span that a user gave at some decades, so that sums with it cannot overflow.
+static inline int64_t tn_from_microseconds(uint64_t count) {
+  return (int64_t)(count < UINT64_C(1) << 50 ? count : UINT64_C(1) << 50) * TN_MICROSECOND;
+}
+
 static inline struct timespec tn_timespec(int64_t nanoseconds) {
   return (struct timespec){nanoseconds / TN_SECOND, nanoseconds % TN_SECOND};
 }

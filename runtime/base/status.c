@@ -22,6 +22,9 @@ const char *tenon_status_name(tenon_status status) {
     case TENON_BAD_FILE: return "bad file";
     case TENON_DEVICE_ERROR: return "device error";
     case TENON_DEVICE_LOST: return "device lost";
+    case TENON_CANCELLED: return "cancelled";
+    case TENON_TIMED_OUT: return "timed out";
+    case TENON_BUSY: return "busy";
   }
   return "unknown status";
 }

@@ -82,7 +82,8 @@ static void *serve(void *argument) {
     if (--l->helpers_wanted == 0) pool->loops = l->next;
     pthread_mutex_unlock(&pool->lock);
     help(l);
-    for (const int64_t end = tn_now() + SPIN_TIME; !pool->loops && pool->callers <= 1 && spin_until(end);) {
+    for (const int64_t end = tn_now() + SPIN_TIME;
+         !pool->loops && pool->callers <= 1 && spin_until(end);) {
     }
     pthread_mutex_lock(&pool->lock);
   }
@@ -119,7 +120,8 @@ static void run_with_hosts_threads(const tn_thread_pool *pool, loop *l, int help
 
 static int64_t ceil_div(int64_t positive, int64_t divisor) { return (positive - 1) / divisor + 1; }
 
-static void share(tn_thread_pool *pool, loop *l, int idle, int64_t count, int64_t grain, tenon_range_function body, void *context) {
+static void share(tn_thread_pool *pool, loop *l, int idle, int64_t count, int64_t grain,
+                  tenon_range_function body, void *context) {
   const int64_t length =
       grain * ceil_div(ceil_div(count, grain), (int64_t)pool->size * RANGES_PER_THREAD);
   *l = (loop){.body = body,
@@ -135,7 +137,8 @@ static void share(tn_thread_pool *pool, loop *l, int idle, int64_t count, int64_
   } else {
     run_with_own_threads(pool, l, helpers);
   }
-  for (const int64_t end = tn_now() + SPIN_TIME; l->finished_ranges < l->ranges && spin_until(end);) {
+  for (const int64_t end = tn_now() + SPIN_TIME;
+       l->finished_ranges < l->ranges && spin_until(end);) {
   }
   while (sem_wait(&l->all_finished) != 0) {  // A signal interrupts it.
   }

@@ -78,6 +78,7 @@ static tenon_status run(tn_frame *frame, const tn_step *step) {
   }
   frame->given_outputs = step->outputs;
   frame->given_output_count = step->output_count;
+  TENON_TRY(tn_check_stop(call->request));
   if (step->prepared) TENON_TRY(use_prepared(call, step->prepared));
   TENON_TRY(accept_inputs(frame, step));
   TENON_TRY(tn_follow_input_writers(frame));
@@ -87,7 +88,9 @@ static tenon_status run(tn_frame *frame, const tn_step *step) {
   TENON_TRY(tn_stage_inputs(frame));
   if (!frame->length_unknown) TENON_TRY(tn_stage_outputs(frame));
   if (frame->workspace_bytes) TENON_TRY(allocate_workspace(frame));
-  TENON_TRY(run_kernel(frame, kernel));
+  const tenon_status status = run_kernel(frame, kernel);
+  if (on_cpu) TENON_TRY(tn_check_stop(call->request));
+  TENON_TRY(status);
   return tn_deliver_results(frame);
 }
 

@@ -28,6 +28,8 @@ void tenon_call_parallel_for(const tenon_call *call, int64_t count, int64_t grai
   tn_parallel_for(call->request->runtime->thread_pool, count, grain, body, context);
 }
 
+bool tenon_call_should_stop(const tenon_call *call) { return tn_should_stop(call->request); }
+
 tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_t value, size_t bytes) {
   if (bytes == 0) return TENON_OK;
   call->request->fill_count++;

@@ -49,6 +49,7 @@ static tenon_status run_prepare_step(tn_frame *frame, tenon_prepared_op *prepare
   tn_leave(target, &previous);
   prepared->state = call->state;
   tn_request_note_write(call->request, &prepared->life);
+  TENON_TRY(tn_check_stop(call->request));
   return status;
 }
 
@@ -85,13 +86,17 @@ tenon_status tenon_op_prepare(tenon_request *request, const tenon_op *op,
   return tn_in_context(op->name, status);
 }
 
-tenon_status tenon_call_replace_constant(tenon_call *call, int index, const tenon_tensor *stand_in) {
+tenon_status tenon_call_replace_constant(tenon_call *call, int index,
+                                         const tenon_tensor *stand_in) {
   tenon_prepared_op *prepared = tn_frame_of(call)->being_prepared;
-  TENON_REQUIRE(prepared && index >= 0 && index < prepared->constant_count && prepared->constants[index].storage,
+  TENON_REQUIRE(prepared && index >= 0 && index < prepared->constant_count &&
+                    prepared->constants[index].storage,
                 "input %d is not a constant of a prepare step", index);
   const tenon_tensor replaced = prepared->constants[index];
-  TENON_REQUIRE(stand_in && stand_in->storage && stand_in->dtype == replaced.dtype && stand_in->rank == replaced.rank &&
-                    memcmp(stand_in->shape, replaced.shape, (size_t)replaced.rank * sizeof *replaced.shape) == 0,
+  TENON_REQUIRE(stand_in && stand_in->storage && stand_in->dtype == replaced.dtype &&
+                    stand_in->rank == replaced.rank &&
+                    memcmp(stand_in->shape, replaced.shape,
+                           (size_t)replaced.rank * sizeof *replaced.shape) == 0,
                 "a stand-in must have its constant's type and shape");
   tenon_tensor_release(&prepared->constants[index]);
   prepared->constants[index] = tenon_tensor_retain(stand_in);

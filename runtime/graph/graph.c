@@ -170,6 +170,7 @@ tenon_status tenon_graph_replay(tenon_request *request, tenon_graph *graph,
   TN_REQUIRE_NON_NULL(graph);
   const arguments given = {inputs, outputs, input_count, output_count};
   TENON_TRY(tn_in_context(__func__, check_arguments(request, &given)));
+  TENON_TRY(tn_in_context(__func__, tn_check_stop(request)));
   return tn_in_context(__func__, replay(request, graph, &given));
 }
 

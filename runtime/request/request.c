@@ -54,6 +54,8 @@ static tenon_status begin(tenon_runtime *runtime, const tenon_request_options *o
   request->fault_ticket++;
   request->label = NULL;
   request->fill_count = 0;
+  request->deadline =
+      options->timeout_us ? tn_now() + tn_from_microseconds(options->timeout_us) : 0;
   request->has_replayed_fault = false;
   tn_runtime_retain(runtime);
   *out = request;
@@ -125,6 +127,21 @@ tenon_status tenon_request_wait(tenon_request *request) {
   return tn_in_context(fault->op_name, TENON_INVALID_ARGUMENT);
 }
 
+tenon_status tenon_request_poll(tenon_request *request, bool *is_done) {
+  TENON_TRY(tn_check_queueing(__func__, request));
+  TN_REQUIRE_NON_NULL(is_done);
+  TENON_TRY(tn_refuse_in_capture(request, __func__));
+  *is_done = true;
+  if (!request->timeline) return TENON_OK;
+  TENON_TRY(tn_request_submit(request));
+  return tn_in_context(__func__, TN_DRIVER_CALL(request->device->target,
+                                                streams->is_idle(request->stream, is_done)));
+}
+
+void tenon_request_cancel(tenon_request *request) {
+  if (request) request->is_cancelled = true;
+}
+
 void tenon_request_end(tenon_request *request) {
   if (!request || request->state != TN_REQUEST_OPEN || request->is_capture_context ||
       tn_is_forked_child)
@@ -133,6 +150,8 @@ void tenon_request_end(tenon_request *request) {
   tn_recorder *recorder = request->recorder;
   request->recorder = NULL;
   request->times_work = false;
+  request->deadline = 0;
+  atomic_store_explicit(&request->is_cancelled, false, memory_order_relaxed);
   request->state = TN_REQUEST_ENDED;
   if (request->timeline) tn_timeline_close(request->timeline);
   tn_request_end_arenas(request);

@@ -2,6 +2,7 @@
 #ifndef TENON_RUNTIME_REQUEST_REQUEST_H_
 #define TENON_RUNTIME_REQUEST_REQUEST_H_
 
+#include "runtime/base/clock.h"
 #include "runtime/device/writers.h"
 #include "runtime/request/runtime.h"
 
@@ -53,6 +54,8 @@ struct tenon_request {
   bool may_fault;                   // A kernel has been told where to report.
   const char *label;                // See tenon_request_set_node.
   int64_t fill_count;
+  int64_t deadline;  // In tn_now's terms, or 0.
+  atomic_bool is_cancelled;
 
   tn_recorder *recorder;
   bool times_work;  // The recorder times each kernel, copy and fill, and so must be told of them.
@@ -87,6 +90,18 @@ static inline tenon_status tn_check_queueing(const char *function, const tenon_r
   if (!request->callers_stream) return TENON_OK;
   return tn_in_context(function,
                        tn_refuse_hosts_capture(request->device->target, request->callers_stream));
+}
+
+// Once true, it stays so.
+static inline bool tn_should_stop(const tenon_request *request) {
+  return atomic_load_explicit(&request->is_cancelled, memory_order_relaxed) ||
+         (request->deadline && tn_now() >= request->deadline);
+}
+
+static inline tenon_status tn_check_stop(const tenon_request *request) {
+  if (!tn_should_stop(request)) return TENON_OK;
+  return request->is_cancelled ? TENON_FAIL(TENON_CANCELLED, "the request was cancelled")
+                               : TENON_FAIL(TENON_TIMED_OUT, "the request's time is up");
 }
 
 static inline tenon_status tn_refuse_in_capture(const tenon_request *request, const char *what) {

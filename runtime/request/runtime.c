@@ -46,7 +46,8 @@ static tenon_status open_device(tenon_runtime *runtime, tn_target target, tenon_
   TENON_TRY(described);
   if (options->portable_kernels && device->info.compute_capability > OLDEST_COMPUTE_CAPABILITY)
     device->info.compute_capability = OLDEST_COMPUTE_CAPABILITY;
-  if (options->cpu_isa && options->cpu_isa < device->info.cpu_isa) device->info.cpu_isa = options->cpu_isa;
+  if (options->cpu_isa && options->cpu_isa < device->info.cpu_isa)
+    device->info.cpu_isa = options->cpu_isa;
 
   tn_heap_config config = {.target = target,
                            .device = id,
@@ -81,10 +82,13 @@ static void apply_switch(tenon_runtime_options *options, const char *variable, b
 static tenon_status read_cpu_isa(tenon_runtime_options *options) {
   static const char *const names[] = {"", "portable", "avx2", "avx512", "avx512_bf16"};
   const char *name = getenv("TENON_CPU_ISA");
-  TENON_REQUIRE((unsigned)options->cpu_isa <= TENON_ISA_AVX512_BF16, "cpu_isa is %d, which is no tenon_cpu_isa", options->cpu_isa);
+  TENON_REQUIRE((unsigned)options->cpu_isa <= TENON_ISA_AVX512_BF16,
+                "cpu_isa is %d, which is no tenon_cpu_isa", options->cpu_isa);
   if (!name || !*name) return TENON_OK;
-  for (options->cpu_isa = TENON_ISA_PORTABLE; strcasecmp(name, names[options->cpu_isa]) != 0; options->cpu_isa++) {
-    TENON_REQUIRE(options->cpu_isa < TENON_ISA_AVX512_BF16, "TENON_CPU_ISA is '%s', but must be portable, avx2, avx512 or avx512_bf16", name);
+  for (options->cpu_isa = TENON_ISA_PORTABLE; strcasecmp(name, names[options->cpu_isa]) != 0;
+       options->cpu_isa++) {
+    TENON_REQUIRE(options->cpu_isa < TENON_ISA_AVX512_BF16,
+                  "TENON_CPU_ISA is '%s', but must be portable, avx2, avx512 or avx512_bf16", name);
   }
   return TENON_OK;
 }

@@ -29,7 +29,9 @@ class Case:
 def random(*shape: int, like: Shape) -> Tensor:
     """Normal values. `offset` puts them that many elements past a 16-byte boundary."""
     offset, dtype = like.get("offset", 0), getattr(torch, like.get("dtype", "float32"))
-    return torch.randn(prod(shape) + offset, device=like["device"], dtype=dtype)[offset:].view(shape)
+    return torch.randn(prod(shape) + offset, device=like["device"], dtype=dtype)[offset:].view(
+        shape
+    )
 
 
 def assert_close(results: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> None:
@@ -44,7 +46,9 @@ FILLS: dict[str, Callable[[Tensor], Tensor]] = {
     "positive": torch.Tensor.abs_,
     "softmax": lambda x: (8 * x).softmax(-1),
     "wide": lambda x: x * 10 ** (30 * torch.rand_like(x) - 15),
-    "an inf in every row": lambda x: x.index_fill(-1, torch.tensor([0], device=x.device), torch.inf),
+    "an inf in every row": lambda x: x.index_fill(
+        -1, torch.tensor([0], device=x.device), torch.inf
+    ),
 }
 
 
@@ -119,7 +123,9 @@ def unique(shape: Shape) -> Iterator[Case]:
         uniform = 1 - torch.rand(sizes, device=shape["device"], dtype=torch.float64)
         x = (uniform ** (1 / (1 - shape["zipf"]))).clamp(max=shape["values"]).long()
     elif shape.get("skewed"):
-        x = (shape["values"] ** torch.rand(sizes, device=shape["device"], dtype=torch.float64) ** 3).long()
+        x = (
+            shape["values"] ** torch.rand(sizes, device=shape["device"], dtype=torch.float64) ** 3
+        ).long()
     else:
         x = torch.randint(shape["values"], sizes, device=shape["device"])
     x = (x * shape.get("times", 1)).to(getattr(torch, shape["dtype"]))
@@ -147,11 +153,15 @@ def batch_norm(shape: Shape) -> Iterator[Case]:
     x, grad = (random(*shape["shape"], like=shape) for _ in range(2))
     if shape.get("channels_last"):
         x, grad = (t.contiguous(memory_format=torch.channels_last) for t in (x, grad))
-    weight, bias, mean, variance = (torch.rand(x.shape[1], device=shape["device"]) + 0.5 for _ in range(4))
+    weight, bias, mean, variance = (
+        torch.rand(x.shape[1], device=shape["device"]) + 0.5 for _ in range(4)
+    )
     tolerance = 1e-4 if x.itemsize > 2 else 2e-2
     # cuDNN takes four dimensions, aligned data, and at most 65,535 samples in inference.
     x4, grad4 = (t if t.dim() == 4 else t.view(*t.shape[:2], -1, 1) for t in (x, grad))
-    with_cudnn = x.is_cuda and not shape.get("offset") and x.shape[0] <= 65535 and x.dtype != torch.bfloat16
+    with_cudnn = (
+        x.is_cuda and not shape.get("offset") and x.shape[0] <= 65535 and x.dtype != torch.bfloat16
+    )
 
     for work, training in (("batch_norm inference", False), ("batch_norm training", True)):
         rest = (weight, bias, mean, variance, training, 0.1, 1e-5)

@@ -26,7 +26,13 @@ from torch import Tensor
 
 import tenon
 
-MODELS = {"resnet50": "ResNet-50", "mobilenetv2": "MobileNetV2", "minilm": "MiniLM", "vit": "ViT-B/16", "wav2vec2": "wav2vec2"}
+MODELS = {
+    "resnet50": "ResNet-50",
+    "mobilenetv2": "MobileNetV2",
+    "minilm": "MiniLM",
+    "vit": "ViT-B/16",
+    "wav2vec2": "wav2vec2",
+}
 TOKENS, SAMPLES = 128, 80_000
 BATCHES, THREADS = (1, 8), (1, 2)
 # As a share of the largest output.
@@ -39,8 +45,14 @@ Engine = Callable[[Inputs], Tensor]
 def inputs_for(name: str, batch: int) -> Inputs:
     if name == "minilm":
         ids = torch.randint(999, 9999, (batch, TOKENS))
-        return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "token_type_ids": torch.zeros_like(ids)}
-    return {"sound": torch.randn(batch, SAMPLES)} if name == "wav2vec2" else exports.pictures(batch, 0)
+        return {
+            "input_ids": ids,
+            "attention_mask": torch.ones_like(ids),
+            "token_type_ids": torch.zeros_like(ids),
+        }
+    return (
+        {"sound": torch.randn(batch, SAMPLES)} if name == "wav2vec2" else exports.pictures(batch, 0)
+    )
 
 
 def load(engine: str, path: Path, threads: int) -> Engine:
@@ -52,7 +64,9 @@ def load(engine: str, path: Path, threads: int) -> Engine:
     # Otherwise its idle threads would spin through Tenon's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    return lambda inputs: torch.from_numpy(session.run(None, {k: x.numpy() for k, x in inputs.items()})[0])
+    return lambda inputs: torch.from_numpy(
+        session.run(None, {k: x.numpy() for k, x in inputs.items()})[0]
+    )
 
 
 def time_model(name: str, path: Path, threads: int) -> list[report.Row]:
@@ -94,7 +108,9 @@ def crowded_share(name: str, path: Path) -> float:
         def serve(engine: Engine) -> None:
             list(clients.map(engine, [inputs] * 3 * requests))
 
-        times = medians_in_turn({str(threads): partial(serve, load("fp32", path, threads)) for threads in (0, 1)})
+        times = medians_in_turn(
+            {str(threads): partial(serve, load("fp32", path, threads)) for threads in (0, 1)}
+        )
     return times["1"] / times["0"]
 
 
@@ -113,16 +129,36 @@ def footprint_table(paths: dict[str, Path]) -> str:
     lines = []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name, path in paths.items():
-            peer, ours = (pool.apply(footprint, (engine, name, path)) for engine in ("peer", "fp32"))
-            lines.append([MODELS[name], peer[0], ours[0], peer[1], ours[1], f"{crowded_share(name, path):.0%}"])
-    header = ["Model", "ONNX Runtime's load, ms", "Tenon's", "ONNX Runtime's peak, MiB", "Tenon's", "Crowded throughput"]
+            peer, ours = (
+                pool.apply(footprint, (engine, name, path)) for engine in ("peer", "fp32")
+            )
+            lines.append(
+                [
+                    MODELS[name],
+                    peer[0],
+                    ours[0],
+                    peer[1],
+                    ours[1],
+                    f"{crowded_share(name, path):.0%}",
+                ]
+            )
+    header = [
+        "Model",
+        "ONNX Runtime's load, ms",
+        "Tenon's",
+        "ONNX Runtime's peak, MiB",
+        "Tenon's",
+        "Crowded throughput",
+    ]
     return report.markdown(header, lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=MODELS)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the exports for the next time")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps the exports for the next time"
+    )
     arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)  # Its idle threads spin too.
@@ -132,7 +168,17 @@ def main() -> None:
             if not path.exists():
                 exports.export(exports.SUBJECTS[name](True), "dynamo", path)
         print(f"ONNX Runtime {onnxruntime.__version__}\n")
-        print(speed_table([row for item in paths.items() for threads in THREADS for row in time_model(*item, threads)]), flush=True)
+        print(
+            speed_table(
+                [
+                    row
+                    for item in paths.items()
+                    for threads in THREADS
+                    for row in time_model(*item, threads)
+                ]
+            ),
+            flush=True,
+        )
         print(footprint_table(paths))
 
 

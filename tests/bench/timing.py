@@ -77,7 +77,9 @@ def measure_on_cpu(case: Case) -> Row:
             tenon.check(call.run())
 
         # Not in turn, because PyTorch's idle threads spin for some milliseconds.
-        times = medians_in_turn({"tenon_us": run}) | medians_in_turn({"peer_us": case.peers["PyTorch"]})
+        times = medians_in_turn({"tenon_us": run}) | medians_in_turn(
+            {"peer_us": case.peers["PyTorch"]}
+        )
     return {"work": case.work, **times}
 
 

@@ -15,7 +15,8 @@ class CpuThreads : public DeviceTest {
     options.cpu_threads = threads;
     tenon_runtime *runtime = nullptr;
     EXPECT_OK(tenon_runtime_create(&options, &runtime));
-    const std::unique_ptr<tenon_runtime, void (*)(tenon_runtime *)> owner(runtime, tenon_runtime_destroy);
+    const std::unique_ptr<tenon_runtime, void (*)(tenon_runtime *)> owner(runtime,
+                                                                          tenon_runtime_destroy);
     const auto request = BeginRequest(runtime);
     tenon_request *usual = std::exchange(request_, request.get());
     std::vector<Array> results = is_prepared ? std::vector{PreparedResult(call)} : Results(call);
@@ -40,7 +41,10 @@ TEST_P(CpuThreads, Products) {
   ExpectSameBits({"matmul", {a, b}}, true);
   const Grid grid = {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}};
   for (const int64_t groups : {1, 48}) {
-    ExpectSameBits({"conv", {Normal(F32, {2, 48, 40, 40}), Normal(F32, {48, 48 / groups, 3, 3})}, grid.With({{"groups", groups}, {"free_layout", true}})}, true);
+    ExpectSameBits({"conv",
+                    {Normal(F32, {2, 48, 40, 40}), Normal(F32, {48, 48 / groups, 3, 3})},
+                    grid.With({{"groups", groups}, {"free_layout", true}})},
+                   true);
   }
   const Array heads = Normal(F32, {2, 3, 150, 32});
   ExpectSameBits({"attention", {heads, heads, heads}});
@@ -58,11 +62,14 @@ TEST_P(CpuThreads, Sums) {
 }
 
 TEST_P(CpuThreads, CtcLoss) {
-  const Call call = {"ctc_loss_backward", {Normal(F32, {200, 9, 30}, -4), Integers(TENON_INT64, {9, 60}, 1, 29), Integers(TENON_INT64, {9}, 150, 200), Integers(TENON_INT64, {9}, 30, 60)}};
+  const Call call = {"ctc_loss_backward",
+                     {Normal(F32, {200, 9, 30}, -4), Integers(TENON_INT64, {9, 60}, 1, 29),
+                      Integers(TENON_INT64, {9}, 150, 200), Integers(TENON_INT64, {9}, 30, 60)}};
   ExpectSameBits(call);
 }
 
-INSTANTIATE_TEST_SUITE_P(On, CpuThreads, testing::Values(TENON_DEVICE_CPU), [](const auto &) { return "cpu"; });
+INSTANTIATE_TEST_SUITE_P(On, CpuThreads, testing::Values(TENON_DEVICE_CPU),
+                         [](const auto &) { return "cpu"; });
 
 TEST(CpuIsa, IsCappedByTheOptionOrTheEnvironment) {
   auto options = Sized<tenon_runtime_options>();

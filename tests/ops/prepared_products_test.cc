@@ -144,8 +144,9 @@ TEST_P(PreparedProducts, InfinityAndNanReachOnlyTheirOwnResults) {
     Array x = Small(dtype, {1, 16, 6}), weight = Small(dtype, {16, 8, 3});
     x[9 * 6 + 2] = NAN;
     const Grid grid = {{3}, {1}, {1}, {1, 1}};
-    ExpectSample(PreparedResult({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
-                 [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, x.shape)); });
+    ExpectSample(
+        PreparedResult({"conv", {x, weight}, grid.With({{"groups", 2}, {"free_layout", true}})}),
+        [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, x.shape)); });
   }
 }
 
@@ -153,18 +154,20 @@ TEST_P(PreparedProducts, NanInAPictureReachesOnlyItsOwnWindows) {
   Array x = Small(F32, {1, 3, 12, 12}), weight = Small(F32, {8, 3, 3, 3});
   x[5 * 12 + 5] = NAN;
   const Grid grid = {{3, 3}, {2, 2}, {1, 1}, {0, 0, 0, 0}};
-  ExpectSample(PreparedResult({"conv", {x, weight}, grid.With({{"free_layout", true}})}), [&](int64_t i) {
-    return Convolve(x, weight, grid, CoordinatesOf(i, {1, 8, 5, 5}));
-  });
+  ExpectSample(
+      PreparedResult({"conv", {x, weight}, grid.With({{"free_layout", true}})}),
+      [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, {1, 8, 5, 5})); });
 }
 
 TEST_P(PreparedProducts, ReportAFloat16ThatOverflows) {
   const Array a(F16, {3, 8}, 100), b(F16, {8, 8}, 100);
   Tensor y;
-  EXPECT_INVALID(InvokePrepared({"matmul", {a, b}, {{"check_range", true}}}, &y), "float16", "bf16");
+  EXPECT_INVALID(InvokePrepared({"matmul", {a, b}, {{"check_range", true}}}, &y), "float16",
+                 "bf16");
   EXPECT_TRUE(Close(PreparedResult({"matmul", {a, b}}), Array(F16, {3, 8}, INFINITY)));
-  EXPECT_TRUE(Close(PreparedResult({"matmul", {a, Array(F16, {8, 8}, 80)}, {{"check_range", true}}}),
-                    Array(F16, {3, 8}, 64000)));
+  EXPECT_TRUE(
+      Close(PreparedResult({"matmul", {a, Array(F16, {8, 8}, 80)}, {{"check_range", true}}}),
+            Array(F16, {3, 8}, 64000)));
 }
 
 TEST_P(PreparedProducts, ConvWithAnyWindow) {
@@ -196,11 +199,15 @@ TEST_P(PreparedProducts, ConvOfAFewChannels) {
 TEST_P(PreparedProducts, DepthwiseConv) {
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
     for (const int64_t channels : {2, 15, 16, 40, 144}) {
-      CheckConv(dtype, {2, channels, 7, 13}, channels, channels, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
-      CheckConv(dtype, {1, channels, 9, 22}, channels, channels, {{5, 2}, {2, 2}, {1, 3}, {2, 0, 1, 4}}, SHIM_CONTIGUOUS);
-      CheckConv(dtype, {2, channels, 19}, channels, channels, {{7}, {1}, {1}, {9, 3}}, SHIM_CHANNELS_LAST);
+      CheckConv(dtype, {2, channels, 7, 13}, channels, channels,
+                {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
+      CheckConv(dtype, {1, channels, 9, 22}, channels, channels,
+                {{5, 2}, {2, 2}, {1, 3}, {2, 0, 1, 4}}, SHIM_CONTIGUOUS);
+      CheckConv(dtype, {2, channels, 19}, channels, channels, {{7}, {1}, {1}, {9, 3}},
+                SHIM_CHANNELS_LAST);
     }
-    CheckConv(dtype, {1, 6, 5, 5}, 12, 6, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
+    CheckConv(dtype, {1, 6, 5, 5}, 12, 6, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}},
+              SHIM_CHANNELS_LAST);
   }
 }
 

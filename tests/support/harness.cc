@@ -199,31 +199,31 @@ std::vector<Array> DeviceTest::Results(const Call &call) {
 }
 
 tenon_status DeviceTest::InvokePrepared(const Call &call, Tensor *y, shim_layout layout) {
-    const tenon_op *op = nullptr;
-    tenon_any_options options;
-    const std::vector<tenon_named_value> values(call.attributes.begin(), call.attributes.end());
-    EXPECT_OK(tenon_op_find(runtime(), call.op, &op));
-    EXPECT_OK(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
-    Tensor tensors[4];
-    const tenon_tensor *constants[4] = {}, *inputs[4] = {};
-    for (size_t i = 0; i < call.inputs.size(); i++) {
-      if (!call.inputs[i]) continue;
-      const bool is_constant = i == 1 || i == 2;
-      tensors[i] = Upload(*call.inputs[i], is_constant ? SHIM_CONTIGUOUS : layout);
-      (is_constant ? constants : inputs)[i] = &tensors[i];
-    }
-    tenon_prepared_op *prepared = nullptr;
-    EXPECT_OK(tenon_op_prepare(request_, op, constants, 4, &options, &prepared));
-    tenon_tensor *output = y;
-    const tenon_status status = tenon_prepared_op_call(request_, prepared, inputs, 4, &output, 1);
-    tenon_prepared_op_destroy(prepared);
-    return status == TENON_OK ? tenon_request_wait(request_) : status;
+  const tenon_op *op = nullptr;
+  tenon_any_options options;
+  const std::vector<tenon_named_value> values(call.attributes.begin(), call.attributes.end());
+  EXPECT_OK(tenon_op_find(runtime(), call.op, &op));
+  EXPECT_OK(tenon_op_parse_options(op, values.data(), static_cast<int>(values.size()), &options));
+  Tensor tensors[4];
+  const tenon_tensor *constants[4] = {}, *inputs[4] = {};
+  for (size_t i = 0; i < call.inputs.size(); i++) {
+    if (!call.inputs[i]) continue;
+    const bool is_constant = i == 1 || i == 2;
+    tensors[i] = Upload(*call.inputs[i], is_constant ? SHIM_CONTIGUOUS : layout);
+    (is_constant ? constants : inputs)[i] = &tensors[i];
+  }
+  tenon_prepared_op *prepared = nullptr;
+  EXPECT_OK(tenon_op_prepare(request_, op, constants, 4, &options, &prepared));
+  tenon_tensor *output = y;
+  const tenon_status status = tenon_prepared_op_call(request_, prepared, inputs, 4, &output, 1);
+  tenon_prepared_op_destroy(prepared);
+  return status == TENON_OK ? tenon_request_wait(request_) : status;
 }
 
 Array DeviceTest::PreparedResult(const Call &call, shim_layout layout) {
-    Tensor y;
-    EXPECT_OK(InvokePrepared(call, &y, layout));
-    return Download(y);
+  Tensor y;
+  EXPECT_OK(InvokePrepared(call, &y, layout));
+  return Download(y);
 }
 
 void DeviceTest::Conforms(const Call &call, const Outputs &expected, double roundings,

@@ -49,7 +49,8 @@ static tenon_cpu_isa find_isa(void) {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return TENON_ISA_PORTABLE;
-  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
     return TENON_ISA_AVX2;
   return __builtin_cpu_supports("avx512bf16") ? TENON_ISA_AVX512_BF16 : TENON_ISA_AVX512;
 #else

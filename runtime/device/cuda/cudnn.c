@@ -15,9 +15,10 @@
 #define CUDNN_FUNCTIONS(X)                                                                       \
   X(cudnnConvolutionForward)                                                                     \
   X(cudnnCreate)                                                                                 \
-  X(cudnnCreateConvolutionDescriptor) X(cudnnCreateFilterDescriptor)                             \
-      X(cudnnCreateTensorDescriptor) X(cudnnDestroyConvolutionDescriptor)                        \
-          X(cudnnDestroyFilterDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnGetErrorString) \
+  X(cudnnCreateConvolutionDescriptor)                                                            \
+  X(cudnnCreateFilterDescriptor) X(cudnnCreateTensorDescriptor)                                  \
+      X(cudnnDestroyConvolutionDescriptor) X(cudnnDestroyFilterDescriptor)                       \
+          X(cudnnDestroyTensorDescriptor) X(cudnnGetErrorString)                                 \
               X(cudnnSetConvolution2dDescriptor) X(cudnnSetConvolutionGroupCount)                \
                   X(cudnnSetConvolutionMathType) X(cudnnSetFilter4dDescriptor) X(cudnnSetStream) \
                       X(cudnnSetTensor4dDescriptor)

@@ -101,6 +101,11 @@ typedef void (*tenon_range_function)(void *context, int64_t begin, int64_t end);
 void tenon_call_parallel_for(const tenon_call *call, int64_t count, int64_t grain,
                              tenon_range_function body, void *context);
 
+// Whether the request has been cancelled or has timed out. A long CPU kernel should ask now and
+// then, as its `body` may, and return with its work undone. The call then fails whatever it
+// returns.
+bool tenon_call_should_stop(const tenon_call *call);
+
 // Sets `bytes` bytes on the call's device, in stream order.
 TENON_MUST_USE tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_t value,
                                             size_t bytes);
@@ -109,9 +114,11 @@ TENON_MUST_USE tenon_status tenon_call_fill(tenon_call *call, void *data, uint8_
 TENON_MUST_USE tenon_status tenon_call_read(tenon_call *call, const void *data, size_t bytes,
                                             void *out);
 
-// For a prepare step whose state holds all that it needs of constant input `index`. From then on the
-// kernel gets `stand_in` instead, which has the same type and shape. So the constant can be freed.
-TENON_MUST_USE tenon_status tenon_call_replace_constant(tenon_call *call, int index, const tenon_tensor *stand_in);
+// For a prepare step whose state holds all that it needs of constant input `index`. From then on
+// the kernel gets `stand_in` instead, which has the same type and shape. So the constant can be
+// freed.
+TENON_MUST_USE tenon_status tenon_call_replace_constant(tenon_call *call, int index,
+                                                        const tenon_tensor *stand_in);
 
 // A batch of float32 matrices in BLAS terms.
 typedef struct tenon_gemm_operand {

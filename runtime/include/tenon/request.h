@@ -37,6 +37,10 @@ typedef struct tenon_request_options {
   tenon_profile_level profile;
   // With N above 1, only every Nth of the runtime's requests that sample like this is profiled.
   uint64_t profile_one_in;
+  // Once the request is this old it stops, as if it were cancelled, but with TENON_TIMED_OUT.
+  uint64_t timeout_us;
+  // How long the work had waited before the request began. A trace opens with a span for that.
+  uint64_t queued_us;
 } tenon_request_options;
 
 // `options` may be NULL.
@@ -47,6 +51,14 @@ TENON_MUST_USE tenon_status tenon_request_begin(tenon_runtime *runtime,
 // Waits for the queued work. Reports, once, a bad value that a kernel met in GPU memory; the
 // request stays usable after that.
 TENON_MUST_USE tenon_status tenon_request_wait(tenon_request *request);
+
+// Tells whether the queued work has finished, so that tenon_request_wait would not block.
+TENON_MUST_USE tenon_status tenon_request_poll(tenon_request *request, bool *is_done);
+
+// Makes the request's op calls, replays and model runs give TENON_CANCELLED from now on, those in
+// progress too. Work that a GPU has been given still runs. Any thread may call this while another
+// uses the request, but not once that may have ended it.
+void tenon_request_cancel(tenon_request *request);
 
 // Ends the request without waiting: queued work still runs. Does nothing for NULL. A trace that was
 // not taken is dropped, and if that ends the last use of CUPTI, its teardown does wait.

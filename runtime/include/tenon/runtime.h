@@ -62,8 +62,8 @@ typedef struct tenon_runtime_options {
   // used. Also set by TENON_PORTABLE_KERNELS=1.
   bool portable_kernels;
   bool no_cudnn;  // Leaves cuDNN unloaded even if it is installed. Also set by TENON_NO_CUDNN=1.
-  // The most that CPU kernels may use, by default whatever the CPU has. Also set by TENON_CPU_ISA, to
-  // portable, avx2, avx512 or avx512_bf16.
+  // The most that CPU kernels may use, by default whatever the CPU has. Also set by TENON_CPU_ISA,
+  // to portable, avx2, avx512 or avx512_bf16.
   tenon_cpu_isa cpu_isa;
 } tenon_runtime_options;
 

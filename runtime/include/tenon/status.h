@@ -20,6 +20,9 @@ typedef enum tenon_status {
   TENON_BAD_FILE = 8,        // Unreadable or damaged.
   TENON_DEVICE_ERROR = 9,    // A CUDA or BLAS call failed. Later calls may work.
   TENON_DEVICE_LOST = 10,    // A sticky CUDA error. Only a new process gets the GPU back.
+  TENON_CANCELLED = 11,
+  TENON_TIMED_OUT = 12,
+  TENON_BUSY = 13,  // A queue is full. Nothing was done, and a later try may work.
 } tenon_status;
 
 // A constant name such as "invalid argument".
