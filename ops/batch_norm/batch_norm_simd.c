@@ -5,7 +5,7 @@
 #include "ops/batch_norm/batch_norm.h"
 #include "ops/common/simd.h"
 
-enum { TILE = 256, SUMMED_ROWS = 128, MOST_BANDS = 32 };
+enum { LONG_PLANE = 32, TILE = 256, SUMMED_ROWS = 128, MOST_BANDS = 32 };
 
 typedef struct job {
   tn_norm norm;
@@ -24,6 +24,9 @@ typedef struct tile {
   int64_t columns_per_channel;  // In the tile.
   int64_t row_length;           // The elements of these channels in one row of the data.
 } tile;
+
+// A long plane has one column in its tile, and is worked through with scalar coefficients.
+static bool has_long_planes(const tn_norm_plan *plan) { return plan->inner >= LONG_PLANE; }
 
 static void place_tile(const job *j, int64_t task, tile *s) {
   s->band = task / j->tiles, s->top = s->band * j->band_rows;
@@ -80,19 +83,46 @@ static void drain(const tile *s, tile_sums *columns, tn_norm_sums *channels) {
   memset(columns, 0, sizeof *columns);
 }
 
+TN_INLINE void add_plane(tenon_dtype dtype, const tn_norm *norm, double center, int64_t start, int64_t count, tn_norm_sums *total) {
+  const void *x = norm->x, *grad_y = norm->grad_y;
+  double deviations = 0, products = 0, grads = 0;
+  if (grad_y) {
+#pragma omp simd simdlen(16) reduction(+ : deviations, products, grads)
+    for (int64_t i = start; i < start + count; i++) {
+      const double deviation = tn_load_float(dtype, x, i) - center, grad = tn_load_float(dtype, grad_y, i);
+      deviations += deviation, products += deviation * grad, grads += grad;
+    }
+  } else {
+#pragma omp simd simdlen(16) reduction(+ : deviations, products)
+    for (int64_t i = start; i < start + count; i++) {
+      const double deviation = tn_load_float(dtype, x, i) - center;
+      deviations += deviation, products += deviation * deviation;
+    }
+  }
+  *total = (tn_norm_sums){total->deviation + deviations, total->product + products, total->grad + grads};
+}
+
+TN_INLINE void sum_planes(tenon_dtype dtype, const tn_norm *norm, const tile *s, tn_norm_sums *totals) {
+  const int64_t inner = norm->plan.inner, piece = TILE * SUMMED_ROWS;
+  for (int64_t row = s->top; row < s->bottom; row++) {
+    for (int64_t i = 0; i < s->channels; i++) {
+      for (int64_t at = 0; at < inner; at += piece)
+        add_plane(dtype, norm, s->center[i], row_start(norm, s, row) + i * inner + at, tn_min(piece, inner - at), &totals[i]);
+    }
+  }
+}
+
 TN_INLINE void sum_tile(tenon_dtype dtype, const tn_norm *norm, tile *s, tn_norm_sums *totals) {
-  tile_sums sums = {0};
   for (int64_t i = 0; i < s->channels; i++) {
     spread(s, i, tn_norm_pivot(norm, dtype, s->first_channel + i), s->center);
     totals[i] = (tn_norm_sums){0, 0, 0};
   }
+  if (has_long_planes(&norm->plan)) return sum_planes(dtype, norm, s, totals);
+  tile_sums sums = {0};
   int runs = 0;
   for (int64_t row = s->top; row < s->bottom; row++) {
-    for (int64_t at = 0; at < s->row_length; at += TILE) {
-      add_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at),
-              &sums);
-      if (++runs == SUMMED_ROWS) drain(s, &sums, totals), runs = 0;
-    }
+    add_run(dtype, norm, s, row_start(norm, s, row), s->row_length, &sums);
+    if (++runs == SUMMED_ROWS) drain(s, &sums, totals), runs = 0;
   }
   drain(s, &sums, totals);
 }
@@ -105,23 +135,27 @@ static tn_norm_coefficients inference_coefficients(const tn_norm *norm, int64_t 
                                 .offset = tn_norm_parameter(norm, norm->bias, channel, 0)};
 }
 
-TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *restrict s,
-                         int64_t start, int64_t count) {
+// Element i takes the coefficients of column `first + i * step`.
+TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *restrict s, int64_t first, int64_t step, int64_t start, int64_t count) {
   const void *x = norm->x, *grad_y = norm->grad_y;
   void *out = norm->out;
   if (!grad_y) {
+#pragma omp simd
     for (int64_t i = 0; i < count; i++) {
-      const double deviation = tn_load_float(dtype, x, start + i) - s->center[i];
-      tn_store_float(dtype, out, start + i, deviation * s->x_scale[i] + s->offset[i]);
+      const int64_t c = first + i * step;
+      const double deviation = tn_load_float(dtype, x, start + i) - s->center[c];
+      tn_store_float(dtype, out, start + i, deviation * s->x_scale[c] + s->offset[c]);
     }
-    return;
-  }
-  const bool training = norm->plan.training;
-  for (int64_t i = 0; i < count; i++) {
-    const double deviation = tn_load_float(dtype, x, start + i) - s->center[i];
-    const double through_statistics = training ? deviation * s->x_scale[i] + s->offset[i] : 0;
-    const double direct = tn_load_float(dtype, grad_y, start + i) * s->grad_scale[i];
-    tn_store_float(dtype, out, start + i, direct + through_statistics);
+  } else if (norm->plan.training) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+      const int64_t c = first + i * step;
+      const double deviation = tn_load_float(dtype, x, start + i) - s->center[c];
+      tn_store_float(dtype, out, start + i, tn_load_float(dtype, grad_y, start + i) * s->grad_scale[c] + (deviation * s->x_scale[c] + s->offset[c]));
+    }
+  } else {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) tn_store_float(dtype, out, start + i, tn_load_float(dtype, grad_y, start + i) * s->grad_scale[first + i * step]);
   }
 }
 
@@ -137,9 +171,9 @@ TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
     spread(s, i, found.offset, s->offset);
   }
   for (int64_t row = s->top; row < s->bottom; row++) {
-    for (int64_t at = 0; at < s->row_length; at += TILE) {
-      apply_run(dtype, norm, s, row_start(norm, s, row) + at, tn_min(TILE, s->row_length - at));
-    }
+    const int64_t start = row_start(norm, s, row), inner = norm->plan.inner;
+    if (!has_long_planes(&norm->plan)) apply_run(dtype, norm, s, 0, 1, start, s->row_length);
+    for (int64_t i = 0; has_long_planes(&norm->plan) && i < s->channels; i++) apply_run(dtype, norm, s, i, 0, start + i * inner, inner);
   }
 }
 
@@ -180,8 +214,8 @@ TN_SIMD_FUNCTION(tn_batch_norm_cpu, (tenon_call * call), (call)) {
   if (tenon_tensor_count(call->outputs[0]) == 0) return tn_norm_of_nothing(call);
   job j = {.norm = tn_norm_of_call(call)};
   const tn_norm_plan *plan = &j.norm.plan;
-  j.columns_per_channel = tn_min(plan->inner, TILE);
-  j.tile_channels = tn_min(TILE / j.columns_per_channel, plan->channels);
+  j.columns_per_channel = has_long_planes(plan) ? 1 : plan->inner;
+  j.tile_channels = tn_min(tn_min(TILE / j.columns_per_channel, plan->channels), tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD / 4, plan->inner));
   j.tiles = tn_ceil_div(plan->channels, j.tile_channels);
   const int64_t row_length = j.tile_channels * plan->inner;
   j.band_rows = tn_min(plan->outer, tn_max(tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, row_length),

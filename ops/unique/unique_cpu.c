@@ -1,151 +1,136 @@
-// Single elements are radix sorted by the bytes in which their keys differ, and slices are merge
-// sorted by index. Both sorts are stable, so NaNs keep their order.
+// Single elements are radix sorted, and slices are merge sorted by index. Both sorts are stable, so
+// NaNs keep their order. Threads then count the runs that start in each chunk, and write them.
+#include "ops/unique/unique_cpu.h"
+
 #include <string.h>
 
-#include "ops/unique/unique.h"
-
-typedef struct sequence {
-  tn_key_format format;
-  const char *items;
-  int64_t count, width;
-  uint64_t *keys;  // In sorted order, or NULL where the items are compared directly.
-  int64_t *order;  // The item at each position, or NULL if that is not needed or has not changed.
-} sequence;
-
-TN_INLINE uint64_t key_at(const sequence *s, int64_t element) {
-  switch (s->format.size) {
-    case 1: return tn_key_of(&s->format, ((const uint8_t *)s->items)[element]);
-    case 2: return tn_key_of(&s->format, ((const uint16_t *)s->items)[element]);
-    case 4: return tn_key_of(&s->format, ((const uint32_t *)s->items)[element]);
-    default: return tn_key_of(&s->format, ((const uint64_t *)s->items)[element]);
-  }
-}
-
-static int64_t item_at(const sequence *s, int64_t position) {
-  return s->order ? s->order[position] : position;
-}
-
-// Makes two halves, to sort from one into the other. The first is numbered.
-static tenon_status allocate_order(tenon_call *call, sequence *s, int64_t **spare) {
-  void *memory;
-  TENON_TRY(tenon_call_scratch(call, s->count, 2 * sizeof *s->order, &memory));
-  s->order = memory;
-  *spare = s->order + s->count;
-  for (int64_t i = 0; i < s->count; i++) s->order[i] = i;
-  return TENON_OK;
-}
-
-#define SWAP(a, b)               \
-  do {                           \
-    __typeof__(a) swapped = (a); \
-    (a) = (b);                   \
-    (b) = swapped;               \
-  } while (0)
-
-static tenon_status radix_sort(tenon_call *call, sequence *s, bool with_order) {
-  void *memory;
-  int64_t *spare_order = NULL;
-  TENON_TRY(tenon_call_scratch(call, s->count, 2 * sizeof *s->keys, &memory));
-  if (with_order) TENON_TRY(allocate_order(call, s, &spare_order));
-  s->keys = memory;
-  uint64_t *spare_keys = s->keys + s->count, differing = 0;
-  for (int64_t i = 0; i < s->count; i++) {
-    s->keys[i] = key_at(s, i);
-    differing |= s->keys[i] ^ s->keys[0];
-  }
-  for (int shift = 0; shift < 64; shift += 8) {
-    if ((differing >> shift & 0xFF) == 0) continue;
-    int64_t next[257] = {0};
-    for (int64_t i = 0; i < s->count; i++) next[(s->keys[i] >> shift & 0xFF) + 1]++;
-    for (int digit = 1; digit < 256; digit++) next[digit] += next[digit - 1];
-    for (int64_t i = 0; i < s->count; i++) {
-      const int64_t place = next[s->keys[i] >> shift & 0xFF]++;
-      spare_keys[place] = s->keys[i];
-      if (with_order) spare_order[place] = s->order[i];
-    }
-    SWAP(s->keys, spare_keys);
-    SWAP(s->order, spare_order);
-  }
-  return TENON_OK;
-}
-
-static bool is_less(const sequence *s, int64_t first, int64_t second) {
+static bool is_less(const tn_sequence *s, int64_t first, int64_t second) {
   for (int64_t i = 0; i < s->width; i++) {
-    const uint64_t a = key_at(s, first * s->width + i), b = key_at(s, second * s->width + i);
+    const uint64_t a = tn_key_at(s, s->format.size, first * s->width + i), b = tn_key_at(s, s->format.size, second * s->width + i);
     if (a != b) return a < b;
   }
   return false;
 }
 
-static tenon_status merge_sort(tenon_call *call, sequence *s) {
-  int64_t *merged;
-  TENON_TRY(allocate_order(call, s, &merged));
-  for (int64_t length = 1; length < s->count; length *= 2) {
+static tenon_status merge_sort(tenon_call *call, tn_sequence *s) {
+  int64_t *order;
+  TENON_TRY(tenon_call_scratch(call, s->count, 2 * sizeof *order, (void **)&order));
+  int64_t *merged = order + s->count;
+  for (int64_t i = 0; i < s->count; i++) order[i] = i;
+  for (int64_t length = 1; length < s->count && !tenon_call_should_stop(call); length *= 2) {
     for (int64_t start = 0; start < s->count; start += 2 * length) {
-      const int64_t middle = tn_min(start + length, s->count),
-                    end = tn_min(middle + length, s->count);
+      const int64_t middle = tn_min(start + length, s->count), end = tn_min(middle + length, s->count);
       for (int64_t to = start, left = start, right = middle; to < end; to++) {
-        const bool take_right =
-            left == middle || (right < end && is_less(s, s->order[right], s->order[left]));
-        merged[to] = s->order[take_right ? right++ : left++];
+        const bool take_right = left == middle || (right < end && is_less(s, order[right], order[left]));
+        merged[to] = order[take_right ? right++ : left++];
       }
     }
-    SWAP(s->order, merged);
+    int64_t *spent = order;
+    order = merged;
+    merged = spent;
   }
+  s->sorted.order = order;
   return TENON_OK;
 }
 
-TN_INLINE bool starts_run(const sequence *s, int64_t position) {
-  if (position == 0) return true;
-  if (s->keys) {
-    return s->keys[position] != s->keys[position - 1] ||
-           tn_is_nan_key(&s->format, s->keys[position]);
-  }
-  const int64_t first = item_at(s, position - 1) * s->width,
-                second = item_at(s, position) * s->width;
+TN_INLINE int64_t item_at(const tn_sequence *s, int64_t position) {
+  return s->sorted.order ? s->sorted.order[position] : position;
+}
+
+static bool starts_run_of_slices(const tn_sequence *s, int64_t position) {
+  const int64_t first = item_at(s, position - 1) * s->width, second = item_at(s, position) * s->width;
   for (int64_t i = 0; i < s->width; i++) {
-    const uint64_t key = key_at(s, first + i);
-    if (key != key_at(s, second + i) || tn_is_nan_key(&s->format, key)) return true;
+    const uint64_t key = tn_key_at(s, s->format.size, first + i);
+    if (key != tn_key_at(s, s->format.size, second + i) || tn_is_nan_key(&s->format, key)) return true;
   }
   return false;
 }
 
-static void write_value(const sequence *s, const tn_axis *axis, int64_t position, int64_t run,
-                        int64_t runs, char *values) {
-  const size_t size = s->format.size, piece = (size_t)axis->inner * size;
-  if (s->keys) {
-    const uint64_t bits = tn_bits_of_key(&s->format, s->keys[position]);
-    memcpy(values + (size_t)run * size, &bits, size);  // The low bytes come first.
+TN_INLINE bool starts_run(const tn_sequence *s, size_t size, int64_t position) {
+  if (position == 0) return true;
+  if (s->width != 1) return starts_run_of_slices(s, position);
+  const uint64_t *keys = s->sorted.keys;
+  const uint64_t key = keys ? keys[position] : tn_key_at(s, size, position), before = keys ? keys[position - 1] : tn_key_at(s, size, position - 1);
+  return (key != before) + tn_is_nan_key(&s->format, key);
+}
+
+typedef struct job {
+  tn_sequence sequence;
+  tn_axis axis;
+  int64_t first_runs[TN_MOST_CHUNKS + 1];  // Of each chunk, and then the number of all.
+  char *values;
+  int64_t *inverse, *counts;
+} job;
+
+TN_INLINE void count_runs_of(size_t size, job *j, int64_t chunk) {
+  const tn_sequence s = j->sequence;
+  int64_t runs = 0;
+  TN_FOR_EACH_IN_CHUNK(position, &s, chunk) runs += starts_run(&s, size, position);
+  j->first_runs[chunk + 1] = runs;
+}
+
+static void count_runs(void *context, int64_t chunk, int64_t end) {
+  job *j = context;
+  for (; chunk < end; chunk++) TN_SPECIALIZE_KEY(j->sequence.format.size, count_runs_of, j, chunk);
+}
+
+TN_INLINE void write_value(const job *j, const tn_sequence *s, size_t size, int64_t position, int64_t run) {
+  const size_t piece = (size_t)j->axis.inner * size;
+  if (s->width == 1) {
+    // The low bytes come first.
+    const uint64_t bits = s->sorted.keys ? tn_bits_of_key(&s->format, s->sorted.keys[position]) : 0;
+    memcpy(j->values + (size_t)run * size, s->sorted.keys ? (const char *)&bits : s->items + (size_t)position * size, size);
     return;
   }
-  for (int64_t i = 0; piece > 0 && i < axis->outer; i++) {
-    memcpy(values + (size_t)(i * runs + run) * piece,
-           s->items + (size_t)(item_at(s, position) * axis->outer + i) * piece, piece);
+  for (int64_t i = 0; piece > 0 && i < j->axis.outer; i++)
+    memcpy(j->values + (size_t)(i * j->first_runs[s->chunks] + run) * piece, s->items + (size_t)(item_at(s, position) * j->axis.outer + i) * piece, piece);
+}
+
+// The starts are listed a block at a time, without a branch that the data would decide.
+TN_INLINE void write_runs_of(size_t size, const job *j, int64_t chunk) {
+  enum { BLOCK = 512 };
+  const tn_sequence s = j->sequence;
+  int64_t *const inverse = j->inverse, *const counts = j->counts;
+  int64_t end = tn_min((chunk + 1) * s.chunk_length, s.count), run = j->first_runs[chunk], last_start = -1;
+  for (int64_t first = chunk * s.chunk_length; first < end; first += BLOCK) {
+    int64_t starts[BLOCK], found = 0;
+    for (int64_t position = first; position < tn_min(first + BLOCK, end); position++) {
+      starts[found] = position;
+      found += starts_run(&s, size, position);
+      if (inverse) inverse[item_at(&s, position)] = run + found - 1;
+    }
+    for (int64_t i = 0; i < found; last_start = starts[i++], run++) {
+      write_value(j, &s, size, starts[i], run);
+      if (counts && last_start >= 0) counts[run - 1] = starts[i] - last_start;
+    }
   }
+  if (!counts || last_start < 0) return;
+  while (end < s.count && !starts_run(&s, size, end)) end++;
+  counts[run - 1] = end - last_start;
+}
+
+static void write_runs(void *context, int64_t chunk, int64_t end) {
+  const job *j = context;
+  for (; chunk < end; chunk++) TN_SPECIALIZE_KEY(j->sequence.format.size, write_runs_of, j, chunk);
 }
 
 static tenon_status find_unique(tenon_call *call, const tenon_tensor *items) {
   const tn_unique_plan *plan = call->plan;
   const tenon_unique_options *options = call->options;
-  sequence s = {plan->format, items->data, plan->axis.length, plan->axis.outer * plan->axis.inner,
-                NULL,         NULL};
-  if (!options->consecutive && s.count > 1 && s.width > 0) {
-    TENON_TRY(s.width == 1 ? radix_sort(call, &s, options->return_inverse) : merge_sort(call, &s));
-  }
-  int64_t runs = 0;
-  for (int64_t position = 0; position < s.count; position++) runs += starts_run(&s, position);
-  TENON_TRY(tenon_call_resolve_length(call, runs));
+  job j = {{plan->format, items->data, plan->axis.length, .width = plan->axis.outer * plan->axis.inner}, .axis = plan->axis};
+  tn_sequence *s = &j.sequence;
+  s->chunk_length = tn_max(tn_ceil_div(s->count, TN_MOST_CHUNKS), TN_ELEMENTS_FOR_A_THREAD);
+  s->chunks = tn_ceil_div(s->count, s->chunk_length);
+  if (!options->consecutive && s->count > 1 && s->width > 0)
+    TENON_TRY(s->width == 1 ? tn_radix_sort_cpu(call, s, options->return_inverse) : merge_sort(call, s));
+  tenon_call_parallel_for(call, s->chunks, 1, count_runs, &j);
+  for (int64_t i = 0; i < s->chunks; i++) j.first_runs[i + 1] += j.first_runs[i];
+  TENON_TRY(tenon_call_resolve_length(call, j.first_runs[s->chunks]));
 
-  int64_t *inverse = tn_data_or_null(call->outputs[TN_UNIQUE_INVERSE]);
-  int64_t *counts = tn_data_or_null(call->outputs[TN_UNIQUE_COUNTS]);
-  for (int64_t position = 0, run = -1, start = 0; position < s.count; position++) {
-    if (starts_run(&s, position)) {
-      start = position;
-      write_value(&s, &plan->axis, position, ++run, runs, call->outputs[TN_UNIQUE_VALUES]->data);
-    }
-    if (inverse) inverse[item_at(&s, position)] = run;
-    if (counts) counts[run] = position - start + 1;
-  }
+  j.values = call->outputs[TN_UNIQUE_VALUES]->data;
+  j.inverse = tn_data_or_null(call->outputs[TN_UNIQUE_INVERSE]);
+  j.counts = tn_data_or_null(call->outputs[TN_UNIQUE_COUNTS]);
+  tenon_call_parallel_for(call, s->chunks, 1, write_runs, &j);
   return TENON_OK;
 }
 

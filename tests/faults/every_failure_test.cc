@@ -7,6 +7,7 @@
 #include "tests/support/fake_harness.h"
 
 extern "C" const tenon_op tn_sum_op;
+extern "C" tenon_status tn_cpu_gemm(const tenon_call *call, const tenon_gemm *gemm);
 
 namespace {
 
@@ -211,6 +212,7 @@ class EveryFailure : public FakeGpuTest, public testing::WithParamInterface<Faul
   int64_t LiveWithFailureAt(int64_t call) {
     const Fault fault = GetParam();
     config_.polls_to_finish = 2;
+    config_.cpu_gemm = tn_cpu_gemm;
     fake_reset(&config_);
     Life::wrapped = Life::deleted = 0;
     fake_fail(call, fault.status, fault.forever);

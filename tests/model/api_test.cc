@@ -196,7 +196,8 @@ TEST_P(Models, ServeManyThreadsAndShapesWithOneCopyOfTheWeights) {
     });
   }
   for (std::thread &thread : threads) thread.join();
-  EXPECT_LT(LiveBytes(), 2U * kWidth * kWidth * sizeof(float));
+  const size_t packed_width = on_gpu() ? kWidth : 32;  // The CPU pads it to whole vectors.
+  EXPECT_LT(LiveBytes(), 2 * packed_width * kWidth * sizeof(float));
 }
 
 TEST_P(Models, RunOnTheCpuWhereverTheyWereLoaded) {

@@ -49,8 +49,9 @@ TEST_P(WastedWork, SuppliedOutputsNeedNoAllocation) {
 TEST_P(WastedWork, BatchNormThatStaysInOneBlockAllocatesOnlyItsOutputs) {
   for (const Shape &shape : {Shape{2, 4, 8}, {9000, 3}}) {
     const Array x = Normal(F32, shape), p(F32, {shape[1]}, 1);
-    EXPECT_EQ(Allocations({"batch_norm", {x}, {{"training", true}}}), 3U);
-    EXPECT_EQ(Allocations({"batch_norm_backward", {x, x, p, p, p}}), 3U);
+    const uint64_t expected = on_gpu() ? 3 : 4;  // The CPU's threads share their partial sums.
+    EXPECT_EQ(Allocations({"batch_norm", {x}, {{"training", true}}}), expected);
+    EXPECT_EQ(Allocations({"batch_norm_backward", {x, x, p, p, p}}), expected);
   }
 }
 
@@ -59,10 +60,10 @@ TEST_P(WastedWork, CtcLossAloneNeedsNoTable) {
                {Array(F32, {200, 2, 3}, -1), Integers(I64, {2, 50}, 1, 2), Array(I64, {2}, 200),
                 Array(I64, {2}, 50)},
                {{"reduction", "none"}}};
-  EXPECT_EQ(Allocations(call), on_gpu() ? 1U : 2U);  // The CPU adds its rows of states.
+  EXPECT_EQ(Allocations(call), on_gpu() ? 1U : 3U);  // The CPU adds its states, and its losses.
   EXPECT_LT(request_stats().peak_bytes, 200U * 50 * sizeof(float));
   call.op = "ctc_loss_backward";
-  EXPECT_EQ(Allocations(call), on_gpu() ? 4U : 5U);
+  EXPECT_EQ(Allocations(call), 4U);
 }
 
 TEST_P(WastedWork, UniqueMakesInverseAndCountsOnlyIfAsked) {

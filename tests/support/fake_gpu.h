@@ -25,6 +25,7 @@ typedef struct fake_config {
   // A stream finishes its work once it has been polled this often in a row. 0 for never.
   int polls_to_finish;
   const tenon_op *copy_op;  // The runtime's own. NULL for fake_copy_op.
+  tenon_status (*cpu_gemm)(const tenon_call *call, const tenon_gemm *gemm);
   bool lacks_green_contexts;
   size_t cupti_leak;       // Bytes in each teardown.
   int largest_cluster;     // 0 for 8.

@@ -257,6 +257,7 @@ tenon_status fake_runtime_create(const tenon_runtime_options *options, tenon_run
       .allocator = &tn_caching_allocator,
       .profiler = &tn_request_profiler,
       .tracer = &fake_tracer,
+      .cpu_gemm = fake_settings.cpu_gemm,
       .ops = fake_settings.copy_op ? ops + 1 : ops,
       .copy_op = fake_settings.copy_op ? fake_settings.copy_op : &fake_copy_op};
   return tn_runtime_create(&wiring, options, out);

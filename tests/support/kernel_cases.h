@@ -117,6 +117,7 @@ class KernelCasesTest : public FakeGpuTest {
     config_.polls_to_finish = 2;
     config_.has_pages = false;  // Each would be two more calls to fail, and is the allocator's.
     config_.copy_op = &tn_copy_op;
+    config_.cpu_gemm = tn_cpu_gemm;
   }
 
   void StartWithOps() {
