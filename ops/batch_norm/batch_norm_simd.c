@@ -1,11 +1,10 @@
-// A task takes a tile of neighbouring columns through a band of rows, with a sum or coefficients
-// for each column on the stack, so that every inner loop is elementwise. A tile is either several
-// whole channels side by side, or one channel whose planes are walked a tile at a time. Bands
-// depend on the shape alone.
+// A task takes a tile of neighbouring channels through a band of rows, with sums or coefficients on
+// the stack. Short planes lie side by side there, a column for each element, so that every inner
+// loop is elementwise. Bands depend on the shape alone.
 #include "ops/batch_norm/batch_norm.h"
 #include "ops/common/simd.h"
 
-enum { LONG_PLANE = 32, TILE = 256, SUMMED_ROWS = 128, MOST_BANDS = 32 };
+enum { LONG_PLANE = 32, TILE = 1024, SUMMED_ROWS = 128, MOST_BANDS = 32 };
 
 typedef struct job {
   tn_norm norm;
@@ -83,31 +82,46 @@ static void drain(const tile *s, tile_sums *columns, tn_norm_sums *channels) {
   memset(columns, 0, sizeof *columns);
 }
 
-TN_INLINE void add_plane(tenon_dtype dtype, const tn_norm *norm, double center, int64_t start, int64_t count, tn_norm_sums *total) {
-  const void *x = norm->x, *grad_y = norm->grad_y;
-  double deviations = 0, products = 0, grads = 0;
-  if (grad_y) {
-#pragma omp simd simdlen(16) reduction(+ : deviations, products, grads)
-    for (int64_t i = start; i < start + count; i++) {
-      const double deviation = tn_load_float(dtype, x, i) - center, grad = tn_load_float(dtype, grad_y, i);
-      deviations += deviation, products += deviation * grad, grads += grad;
-    }
-  } else {
-#pragma omp simd simdlen(16) reduction(+ : deviations, products)
-    for (int64_t i = start; i < start + count; i++) {
-      const double deviation = tn_load_float(dtype, x, i) - center;
-      deviations += deviation, products += deviation * deviation;
-    }
+#define DEFINE_SUM_RUN(name, real)                                                                \
+  TN_INLINE tn_norm_sums name(tenon_dtype dtype, const void *x, const void *grad_y, real center,  \
+                              int64_t start, int64_t count) {                                     \
+    real deviations = 0, products = 0, grads = 0;                                                 \
+    _Pragma("omp simd reduction(+ : deviations, products, grads)") for (int64_t i = start;        \
+                                                                        i < start + count; i++) { \
+      const real deviation = (real)tn_load_float(dtype, x, i) - center,                           \
+                 factor = grad_y ? (real)tn_load_float(dtype, grad_y, i) : deviation;             \
+      deviations += deviation, products += deviation * factor, grads += factor;                   \
+    }                                                                                             \
+    return (tn_norm_sums){deviations, products, grad_y ? grads : 0};                              \
   }
-  *total = (tn_norm_sums){total->deviation + deviations, total->product + products, total->grad + grads};
+
+DEFINE_SUM_RUN(sum_run_in_float, float)
+DEFINE_SUM_RUN(sum_run_in_double, double)
+
+static bool is_far_inside_float(double value) { return fabs(value) > 1e-18 && fabs(value) < 1e18; }
+
+// The variance needs double, as its pivot may be far from the mean. A gradient's short run is
+// summed in float, unless it comes near the ends of that range.
+TN_INLINE void add_plane(tenon_dtype dtype, const tn_norm *norm, double center, int64_t start,
+                         int64_t count, tn_norm_sums *total) {
+  tn_norm_sums run = {0, 0, 0};
+  if (!norm->grad_y) run = sum_run_in_double(dtype, norm->x, NULL, center, start, count);
+  if (norm->grad_y && dtype != TENON_FLOAT64 && (float)center == center)
+    run = sum_run_in_float(dtype, norm->x, norm->grad_y, (float)center, start, count);
+  if (norm->grad_y && !is_far_inside_float(run.product))
+    run = sum_run_in_double(dtype, norm->x, norm->grad_y, center, start, count);
+  *total = (tn_norm_sums){total->deviation + run.deviation, total->product + run.product,
+                          total->grad + run.grad};
 }
 
-TN_INLINE void sum_planes(tenon_dtype dtype, const tn_norm *norm, const tile *s, tn_norm_sums *totals) {
-  const int64_t inner = norm->plan.inner, piece = TILE * SUMMED_ROWS;
+TN_INLINE void sum_planes(tenon_dtype dtype, const tn_norm *norm, const tile *s,
+                          tn_norm_sums *totals) {
+  const int64_t inner = norm->plan.inner, piece = TILE;
   for (int64_t row = s->top; row < s->bottom; row++) {
     for (int64_t i = 0; i < s->channels; i++) {
       for (int64_t at = 0; at < inner; at += piece)
-        add_plane(dtype, norm, s->center[i], row_start(norm, s, row) + i * inner + at, tn_min(piece, inner - at), &totals[i]);
+        add_plane(dtype, norm, s->center[i], row_start(norm, s, row) + i * inner + at,
+                  tn_min(piece, inner - at), &totals[i]);
     }
   }
 }
@@ -136,7 +150,8 @@ static tn_norm_coefficients inference_coefficients(const tn_norm *norm, int64_t 
 }
 
 // Element i takes the coefficients of column `first + i * step`.
-TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *restrict s, int64_t first, int64_t step, int64_t start, int64_t count) {
+TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *restrict s,
+                         int64_t first, int64_t step, int64_t start, int64_t count) {
   const void *x = norm->x, *grad_y = norm->grad_y;
   void *out = norm->out;
   if (!grad_y) {
@@ -151,12 +166,43 @@ TN_INLINE void apply_run(tenon_dtype dtype, const tn_norm *norm, const tile *res
     for (int64_t i = 0; i < count; i++) {
       const int64_t c = first + i * step;
       const double deviation = tn_load_float(dtype, x, start + i) - s->center[c];
-      tn_store_float(dtype, out, start + i, tn_load_float(dtype, grad_y, start + i) * s->grad_scale[c] + (deviation * s->x_scale[c] + s->offset[c]));
+      tn_store_float(dtype, out, start + i,
+                     tn_load_float(dtype, grad_y, start + i) * s->grad_scale[c] +
+                         (deviation * s->x_scale[c] + s->offset[c]));
     }
   } else {
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++) tn_store_float(dtype, out, start + i, tn_load_float(dtype, grad_y, start + i) * s->grad_scale[first + i * step]);
+    for (int64_t i = 0; i < count; i++)
+      tn_store_float(dtype, out, start + i,
+                     tn_load_float(dtype, grad_y, start + i) * s->grad_scale[first + i * step]);
   }
+}
+
+// In float, with the center's remainder moved into the offset. Returns false if that would not do.
+TN_INLINE bool apply_plane(tenon_dtype dtype, const tn_norm *norm, const tile *s, int64_t c,
+                           int64_t start) {
+  if (dtype == TENON_FLOAT64 || fabs(s->center[c]) > 1e18 || !is_far_inside_float(s->x_scale[c]) ||
+      (norm->grad_y && !(norm->plan.training && is_far_inside_float(s->grad_scale[c]))))
+    return false;
+  const float center = (float)s->center[c], x_scale = (float)s->x_scale[c],
+              grad_scale = (float)s->grad_scale[c];
+  const float offset = (float)(s->offset[c] + (center - s->center[c]) * s->x_scale[c]);
+  const void *x = norm->x, *grad_y = norm->grad_y;
+  void *out = norm->out;
+  const int64_t end = start + norm->plan.inner;
+  if (grad_y) {
+#pragma omp simd
+    for (int64_t i = start; i < end; i++)
+      tn_store_float(dtype, out, i,
+                     (float)tn_load_float(dtype, grad_y, i) * grad_scale +
+                         (((float)tn_load_float(dtype, x, i) - center) * x_scale + offset));
+  } else {
+#pragma omp simd
+    for (int64_t i = start; i < end; i++)
+      tn_store_float(dtype, out, i,
+                     ((float)tn_load_float(dtype, x, i) - center) * x_scale + offset);
+  }
+  return true;
 }
 
 TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
@@ -173,7 +219,10 @@ TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
   for (int64_t row = s->top; row < s->bottom; row++) {
     const int64_t start = row_start(norm, s, row), inner = norm->plan.inner;
     if (!has_long_planes(&norm->plan)) apply_run(dtype, norm, s, 0, 1, start, s->row_length);
-    for (int64_t i = 0; has_long_planes(&norm->plan) && i < s->channels; i++) apply_run(dtype, norm, s, i, 0, start + i * inner, inner);
+    for (int64_t i = 0; has_long_planes(&norm->plan) && i < s->channels; i++) {
+      if (!apply_plane(dtype, norm, s, i, start + i * inner))
+        apply_run(dtype, norm, s, i, 0, start + i * inner, inner);
+    }
   }
 }
 
@@ -215,7 +264,8 @@ TN_SIMD_FUNCTION(tn_batch_norm_cpu, (tenon_call * call), (call)) {
   job j = {.norm = tn_norm_of_call(call)};
   const tn_norm_plan *plan = &j.norm.plan;
   j.columns_per_channel = has_long_planes(plan) ? 1 : plan->inner;
-  j.tile_channels = tn_min(tn_min(TILE / j.columns_per_channel, plan->channels), tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD / 4, plan->inner));
+  j.tile_channels = tn_min(tn_min(TILE / j.columns_per_channel, plan->channels),
+                           tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD / 4, plan->inner));
   j.tiles = tn_ceil_div(plan->channels, j.tile_channels);
   const int64_t row_length = j.tile_channels * plan->inner;
   j.band_rows = tn_min(plan->outer, tn_max(tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, row_length),

@@ -19,12 +19,17 @@ typedef struct tn_sequence {
   tn_keyed sorted;
 } tn_sequence;
 
-#define TN_FOR_EACH_IN_CHUNK(i, s, chunk) \
-  for (int64_t i = (chunk) * (s)->chunk_length, tn_end = tn_min(i + (s)->chunk_length, (s)->count); i < tn_end; i++)
+#define TN_FOR_EACH_IN_CHUNK(i, s, chunk)                          \
+  for (int64_t i = (chunk) * (s)->chunk_length,                    \
+               tn_end = tn_min(i + (s)->chunk_length, (s)->count); \
+       i < tn_end; i++)
 
 // Calls `function` with the size as a constant in front of the other arguments.
 #define TN_SPECIALIZE_KEY(size, function, ...) \
-  ((size) == 8 ? function(8, __VA_ARGS__) : (size) == 4 ? function(4, __VA_ARGS__) : (size) == 2 ? function(2, __VA_ARGS__) : function(1, __VA_ARGS__))
+  ((size) == 8   ? function(8, __VA_ARGS__)    \
+   : (size) == 4 ? function(4, __VA_ARGS__)    \
+   : (size) == 2 ? function(2, __VA_ARGS__)    \
+                 : function(1, __VA_ARGS__))
 
 TN_INLINE uint64_t tn_key_at(const tn_sequence *s, size_t size, int64_t element) {
   switch (size) {

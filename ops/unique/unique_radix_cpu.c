@@ -11,7 +11,9 @@ typedef struct digit_rule {
   int shift;
 } digit_rule;
 
-TN_INLINE size_t digit_of(digit_rule rule, uint64_t key) { return (key - rule.least) >> rule.shift; }
+TN_INLINE size_t digit_of(digit_rule rule, uint64_t key) {
+  return (key - rule.least) >> rule.shift;
+}
 
 static int bit_width(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
@@ -19,7 +21,9 @@ static digit_rule choose_digit(uint64_t least, uint64_t most, int bits) {
   return (digit_rule){least, (int)tn_max(bit_width(most - least) - bits, 0)};
 }
 
-static tn_keyed from(tn_keyed all, int64_t first) { return (tn_keyed){all.keys + first, all.order ? all.order + first : NULL}; }
+static tn_keyed from(tn_keyed all, int64_t first) {
+  return (tn_keyed){all.keys + first, all.order ? all.order + first : NULL};
+}
 
 static void insertion_sort(tn_keyed a, int64_t count) {
   for (int64_t i = 1; i < count; i++) {
@@ -37,7 +41,8 @@ static void insertion_sort(tn_keyed a, int64_t count) {
 }
 
 // Orders by one digit, and returns the largest bucket's size. Its table stays out of the recursion.
-__attribute__((noinline)) static int64_t split(tn_keyed a, tn_keyed spare, int64_t count, digit_rule rule, size_t digits) {
+__attribute__((noinline)) static int64_t split(tn_keyed a, tn_keyed spare, int64_t count,
+                                               digit_rule rule, size_t digits) {
   int64_t next[DIGITS], largest = 0;
   memset(next, 0, digits * sizeof *next);
   for (int64_t i = 0; i < count; i++) next[digit_of(rule, a.keys[i])]++;
@@ -65,7 +70,8 @@ static void sort_bucket(tn_keyed a, tn_keyed spare, int64_t count) {
     most = a.keys[i] > most ? a.keys[i] : most;
   }
   if (least == most) return;
-  const digit_rule rule = choose_digit(least, most, (int)tn_min(bit_width((uint64_t)count), DIGIT_BITS));
+  const digit_rule rule =
+      choose_digit(least, most, (int)tn_min(bit_width((uint64_t)count), DIGIT_BITS));
   const int64_t largest = split(a, spare, count, rule, digit_of(rule, most) + 1);
   if (rule.shift == 0) return;
   if (largest <= LONGEST_INSERTION) return insertion_sort(a, count);
@@ -157,7 +163,8 @@ tenon_status tn_radix_sort_cpu(tenon_call *call, tn_sequence *s, bool with_order
   int64_t *order = NULL;
   TENON_TRY(tenon_call_scratch(call, 2 * count + tables, sizeof *keys, (void **)&keys));
   if (with_order) TENON_TRY(tenon_call_scratch(call, count, 2 * sizeof *order, (void **)&order));
-  job j = {s, {keys, order}, from((tn_keyed){keys, order}, count), .next = (void *)(keys + 2 * count)};
+  job j = {
+      s, {keys, order}, from((tn_keyed){keys, order}, count), .next = (void *)(keys + 2 * count)};
   tenon_call_parallel_for(call, s->chunks, 1, make_keys, &j);
   s->sorted = s->chunks > 1 ? j.sorted : j.spare;
   if (s->chunks > 1) {
