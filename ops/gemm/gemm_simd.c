@@ -44,7 +44,7 @@ static void find_rows(const task *t, int64_t first, int64_t tap_y, int64_t tap_x
   }
 }
 
-// The first tiles prefetch the next stretch, and the others the pixels of a later tile.
+// The first tiles prefetch the next stretch.
 static void multiply_stretch(const task *t, int64_t tap, int64_t word, bool is_last, tn_tile tile) {
   const int64_t tap_y = tap / t->product->pixels.x.taps, tap_x = tap % t->product->pixels.x.taps;
   const int64_t bytes = tile.length * tile.vectors * (int64_t)sizeof(tn_lanes);
@@ -53,8 +53,7 @@ static void multiply_stretch(const task *t, int64_t tap, int64_t word, bool is_l
   for (int64_t first = 0, fetched = 0; first < t->rows;
        first += TN_TILE_ROWS, fetched += 64 * tile.length) {
     find_rows(t, first, tap_y, tap_x, word, &tile);
-    tile.ahead = fetched < bytes ? (uintptr_t)tile.panel + (uintptr_t)(bytes + fetched)
-                                 : 4 * (uintptr_t)tile.a[tile.rows - 1] - 3 * (uintptr_t)tile.a[0];
+    tile.ahead = (uintptr_t)tile.panel + (uintptr_t)(fetched < bytes ? bytes + fetched : 0);
     TN_SIMD(tn_multiply_tile)(&tile);
     if (tile.addend) tile.addend += TN_TILE_ROWS * tile.addend_stride;
     tile.out += TN_TILE_ROWS * tile.out_stride;
