@@ -90,6 +90,7 @@ genrule(
 
 tenon_package(
     name = "package",
+    backend = "//server/triton:libtriton_tenon.so",
     headers = [
         "tenon.h",
         "//alloc:public_headers",
@@ -102,7 +103,7 @@ tenon_package(
         ":packaged",
         "//model",
     ],
-    program = "//cli:tenon",
+    program = "//cli:for_package/tenon",
     shared = ":for_package/libtenon.so.0",
     version = "0.1.0",
 )

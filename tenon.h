@@ -2,6 +2,7 @@
 #ifndef TENON_TENON_H_
 #define TENON_TENON_H_
 
+#include "tenon/batcher.h"
 #include "tenon/dlpack.h"
 #include "tenon/graph.h"
 #include "tenon/host.h"

@@ -1,16 +1,31 @@
-load("//third_party:rules.bzl", "tenon_binary")
+load("//third_party:rules.bzl", "tenon_binary", "tenon_library")
 
-tenon_binary(
-    name = "tenon",
+package(default_visibility = ["//visibility:public"])
+
+tenon_library(
+    name = "commands",
     srcs = glob([
         "*.c",
         "*.h",
     ]),
-    linkopts = [
-        "-pthread",
-        "-Wl,-rpath,$$ORIGIN/../lib",  # For the package.
+    visibility = ["//visibility:private"],
+    deps = [
+        "//:shared",
+        "//server",
     ],
+)
+
+tenon_binary(
+    name = "tenon",
     tags = ["gpu_host"],
-    visibility = ["//visibility:public"],
-    deps = ["//:shared"],
+    deps = [
+        ":commands",
+        "//third_party:http_path",
+    ],
+)
+
+tenon_binary(
+    name = "for_package/tenon",
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../lib:$$ORIGIN/../lib/tenon"],
+    deps = [":commands"],
 )

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <tenon/tenon.h>
 
+#include "server/server.h"
+
 // The values of a flag that may be repeated.
 typedef struct word_list {
   const char **items;
@@ -19,6 +21,7 @@ typedef struct settings {
   tenon_device device;
   int64_t threads, runs;
   bool json, dump;
+  server_options server;
 } settings;
 
 typedef struct session {
@@ -34,6 +37,7 @@ void inspect(session *s);
 void run(session *s);
 void bench(session *s);
 void profile(session *s);
+void serve(const settings *given);
 
 // ---- session.c ----
 

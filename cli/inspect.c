@@ -36,6 +36,21 @@ static void print_tallies(const tenon_model_tally *tallies) {
 
 static double mib(uint64_t bytes) { return (double)bytes / (1 << 20); }
 
+// The inputs' shapes are changed.
+static void print_batching(session *s, tenon_request *request) {
+  for (int i = 0; i < s->summary->input_count; i++) {
+    tenon_tensor like = s->inputs[i];
+    tenon_tensor_release(&s->inputs[i]);
+    s->inputs[i] = (tenon_tensor){.dtype = like.dtype, .rank = like.rank};
+    memcpy(s->inputs[i].shape, like.shape, sizeof like.shape);
+    s->inputs[i].shape[0] = 2;
+  }
+  const bool joins =
+      tenon_model_check_rows(request, s->model, s->inputs, s->summary->input_count) == TENON_OK;
+  printf("Batching\n  requests %s%s\n",
+         joins ? "can be joined" : "run one by one: ", joins ? "" : tenon_error_message());
+}
+
 static void print_memory(session *s) {
   tenon_request *request = begin_request(s, TENON_PROFILE_OFF);
   tenon_model_memory memory = {.struct_size = sizeof memory};
@@ -54,6 +69,7 @@ static void print_memory(session *s) {
   } else {
     puts("  For that of a run, give the inputs' sizes with --shape.");
   }
+  if (status == TENON_OK) print_batching(s, request);
   tenon_request_end(request);
 }
 

@@ -10,10 +10,11 @@ static const char usage[] =
     "  run      run once, from .npy files to .npy files\n"
     "  bench    time the model\n"
     "  profile  time each node, and write a trace for Perfetto\n"
+    "  serve    serve it over HTTP, or a folder of NAME/VERSION/model.onnx\n"
     "\n"
     "  --input NAME=FILE.npy   an input; NAME= may be left out for the model's first ones\n"
     "  --shape NAME=1x128      the shape of an input to make up, or the size of a symbol\n"
-    "  --device cpu|cuda[:N]   by default, the first GPU if there is one\n"
+    "  --device cpu|cuda[:N]   by default, the first GPU if there is one; serve uses all\n"
     "  --threads N             the most threads for a CPU op\n"
     "  --precision NAME        fp16, bf16 or tf32; by default, the types of the file\n"
     "  --plugin FILE.so        load custom ops first\n"
@@ -23,7 +24,8 @@ static const char usage[] =
     "  --runs N                for bench: by default, as many as take 3 seconds\n"
     "  --json                  for bench: print one JSON object\n"
     "  --trace FILE            for profile: by default, a new temporary file\n"
-    "  --help, --version\n";
+    "  --help, --version\n"
+    "\nFor serve:\n";
 
 enum { USAGE_ERROR = 2 };
 
@@ -64,8 +66,10 @@ static void parse_flags(int argc, char **argv, settings *s) {
                                         {"help", no_argument, NULL, 'h'},
                                         {"version", no_argument, NULL, 'v'},
                                         {0}};
-  for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+  const struct option *all = join_server_flags(flags);
+  for (int flag, which = 0; (flag = getopt_long(argc, argv, ":h", all, &which)) != -1;) {
     switch (flag) {
+      case SERVER_FLAG: check(set_server_flag(&s->server, all[which].name, optarg)); break;
       case 'i': s->inputs.items[s->inputs.count++] = optarg; break;
       case 's': s->shapes.items[s->shapes.count++] = optarg; break;
       case 'p': s->plugins.items[s->plugins.count++] = optarg; break;
@@ -78,7 +82,7 @@ static void parse_flags(int argc, char **argv, settings *s) {
       case 'D': s->dump = true; break;
       case 'j': s->json = true; break;
       case 'P': s->precision = optarg; break;
-      case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
+      case 'h': printf("%s%s", usage, server_flags_usage); exit(EXIT_SUCCESS);
       case 'v': printf("tenon %s\n", tenon_version()); exit(EXIT_SUCCESS);
       case ':': refuse("a value must follow", argv[optind - 1]);
       default: refuse("there is no flag", argv[optind - 1]);
@@ -90,7 +94,8 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(session *s);
-  } commands[] = {{"inspect", inspect}, {"run", run}, {"bench", bench}, {"profile", profile}, {0}};
+  } commands[] = {{"inspect", inspect}, {"run", run},    {"bench", bench},
+                  {"profile", profile}, {"serve", NULL}, {0}};
   // `bazel run` starts the program in a folder of its own, and names the user's here.
   const char *folder = getenv("BUILD_WORKING_DIRECTORY");
   if (folder && chdir(folder) != 0) FAIL("cannot enter %s: %m", folder);
@@ -99,10 +104,11 @@ int main(int argc, char **argv) {
   session s = {.settings = {.output = ".",
                             .shapes = {words, 0},
                             .inputs = {words + argc, 0},
-                            .plugins = {words + 2 * argc, 0}}};
+                            .plugins = {words + 2 * argc, 0},
+                            .server = SERVER_DEFAULTS}};
   parse_flags(argc, argv, &s.settings);
   if (optind == argc) {
-    fputs(usage, stderr);
+    fprintf(stderr, "%s%s", usage, server_flags_usage);
     exit(USAGE_ERROR);
   }
   int chosen = 0;
@@ -113,9 +119,14 @@ int main(int argc, char **argv) {
   for (int i = optind + 2; i < argc; i++)
     s.settings.inputs.items[s.settings.inputs.count++] = argv[i];
 
-  open_session(&s);
-  commands[chosen].run(&s);
-  close_session(&s);
+  if (commands[chosen].run) {
+    open_session(&s);
+    commands[chosen].run(&s);
+    close_session(&s);
+  } else {
+    if (optind + 2 < argc) refuse("serve takes one folder or file, and not also", argv[optind + 2]);
+    serve(&s.settings);
+  }
   free((void *)words);
   if (fflush(stdout) != 0 || ferror(stdout)) FAIL("cannot write the output: %m");
   return EXIT_SUCCESS;

@@ -3,6 +3,7 @@ load("//third_party:rules.bzl", "tenon_api", "tenon_library")
 tenon_api(
     name = "api",
     visibility = ["//:__subpackages__"],
+    deps = ["//profiler:api"],
 )
 
 tenon_library(
@@ -13,6 +14,7 @@ tenon_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//model/batch",
         "//model/onnx",
         "//model/passes",
         "//model/run",

@@ -40,13 +40,7 @@ static tenon_status build(tenon_model *model, tenon_runtime *runtime, const tn_o
 // Refuses what would only fail after the file had been read.
 static tenon_status read_options(tenon_runtime *runtime, const tenon_model_options *given,
                                  tenon_model_options *options) {
-  *options = (tenon_model_options){0};
-  if (given) {
-    TENON_REQUIRE(
-        given->struct_size >= sizeof given->struct_size && given->struct_size <= sizeof *options,
-        "options: struct_size is %zu, but must be sizeof(tenon_model_options)", given->struct_size);
-    memcpy(options, given, given->struct_size);
-  }
+  TENON_TRY(tn_read_options("tenon_model_options", given, options, sizeof *options));
   TENON_TRY(tn_check_pass_options(options));
   tenon_request *request = NULL;
   TENON_TRY(tn_begin_on(runtime, options->device, &request));

@@ -22,13 +22,20 @@ def tenon_test(name, srcs = None, deps = [], on_gpu_host = True, **kwargs):
         **kwargs
     )
 
-def peer_test(name, data = []):
-    """Runs NAME.py under pytest, with the Python that --config=peers installs."""
+def peer_test(name, data = [], off_network = False):
+    """Runs NAME.py under pytest, with the Python that --config=peers installs.
+
+    Args:
+      name: the target's name.
+      data: what it reads or runs.
+      off_network: whether it gets a network namespace with only loopback.
+    """
     native.sh_test(
         name = name,
         srcs = ["//tests/peer:run_pytest.sh"],
         args = ["$(location %s.py)" % name],
         data = data + [name + ".py", "//:libtenon.so", "//tests/peer:support"],
+        env = {"TENON_OFF_NETWORK": "1"} if off_network else {},
         tags = ["peers"],
         timeout = "long",
     )

@@ -1,41 +1,19 @@
-load("//third_party:rules.bzl", "tenon_binary", "tenon_library")
-
-package(default_visibility = ["//tests:__subpackages__"])
-
-tenon_library(
-    name = "protocol",
-    srcs = [
-        "decode.c",
-        "encode.c",
-    ],
-    hdrs = ["protocol.h"],
-    deps = [
-        "//:api",
-        "//third_party:jansson",
-    ],
-)
+load("//third_party:rules.bzl", "tenon_binary")
 
 tenon_binary(
     name = "server",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "decode.c",
-            "encode.c",
-            "protocol.h",
-        ],
-    ),
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
     data = ["//examples/digits:data"],
-    linkopts = ["-pthread"],
     tags = ["gpu_host"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
-        ":protocol",
         "//examples/common",
         "//examples/digits:model",
         "//examples/resnet:model",
-        "//third_party:microhttpd",
+        "//server",
+        "//third_party:http_path",
     ],
 )

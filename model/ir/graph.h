@@ -158,6 +158,19 @@ static inline tenon_status tn_begin_on(tenon_runtime *runtime, tenon_device devi
 // A contiguous description. It fails for a negative size, or more bytes than could exist.
 tenon_status tn_describe(tenon_dtype dtype, int64_t rank, const int64_t *shape, tenon_tensor *out);
 
+// Copies a struct that begins with its size, and zeroes what an older one lacks. `given` may be
+// NULL.
+static inline tenon_status tn_read_options(const char *type, const void *given, void *out,
+                                           size_t size) {
+  memset(out, 0, size);
+  if (!given) return TENON_OK;
+  const size_t has = *(const size_t *)given;
+  TENON_REQUIRE(has >= sizeof has && has <= size,
+                "options: struct_size is %zu, but must be sizeof(%s)", has, type);
+  memcpy(out, given, has);
+  return TENON_OK;
+}
+
 static inline tenon_status tn_at_node(const char *name, tenon_status status) {
   if (status != TENON_OK) tenon_set_error_message("node '%s': %s", name, tenon_error_message());
   return status;

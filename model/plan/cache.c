@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "model/plan/rows.h"
 #include "tenon/host.h"
 
 // Room for some hundreds of shapes of a large model. The latest plan stays, whatever its size.
@@ -11,7 +12,8 @@ typedef struct tn_cached_plan {
   tn_plan plan;  // First, so that one is the other.
   struct tn_cached_plan *older;
   atomic_int references;
-  atomic_bool has_run;
+  atomic_bool has_run, has_proof;
+  _Atomic(const char *) mixer;
   int64_t *key;  // For each input: its rank, or -1 if it has no part in the run, and its sizes.
 } tn_cached_plan;
 
@@ -47,6 +49,18 @@ const tn_plan *tn_keep_plan(const tn_plan *plan) {
 
 bool tn_plan_recurs(const tn_plan *plan) {
   return atomic_exchange(&((tn_cached_plan *)plan)->has_run, true);
+}
+
+tenon_status tn_find_mixer(const tn_plan *plan, const tn_plan_input *input, int64_t rows,
+                           const char **mixer) {
+  tn_cached_plan *cached = (tn_cached_plan *)plan;
+  if (!cached->has_proof) {
+    TENON_TRY(tn_prove_rows_apart(input, rows, mixer));
+    cached->mixer = *mixer;
+    cached->has_proof = true;
+  }
+  *mixer = cached->mixer;
+  return TENON_OK;
 }
 
 static void drop_from(tn_cached_plan *cached) {

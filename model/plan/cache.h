@@ -20,6 +20,10 @@ void tn_return_plan(const tn_plan *plan);
 const tn_plan *tn_keep_plan(const tn_plan *plan);
 bool tn_plan_recurs(const tn_plan *plan);
 
+// tn_prove_rows_apart, which is done once for a borrowed plan.
+tenon_status tn_find_mixer(const tn_plan *plan, const tn_plan_input *input, int64_t rows,
+                           const char **mixer);
+
 void tn_empty_plan_cache(tn_plan_cache *cache);
 
 #endif  // TENON_MODEL_PLAN_CACHE_H_

@@ -263,3 +263,30 @@ tenon_status tenon_model_plan_memory(tenon_request *request, const tenon_model *
   end(&call);
   return status;
 }
+
+static tenon_status check_rows(const invocation *call) {
+  const tn_run *run = &call->run;
+  int64_t rows = 0;
+  for (int i = 0; i < run->graph->inputs.count; i++) {
+    const tenon_tensor *x = call->inputs[i];
+    if (!x) continue;
+    if (x->rank == 0 || x->shape[0] == 0 || (rows && x->shape[0] != rows))
+      return TENON_FAIL(TENON_UNSUPPORTED, "the inputs do not all begin with one number of rows");
+    rows = x->shape[0];
+  }
+  if (rows == 0) return TENON_FAIL(TENON_UNSUPPORTED, "there are no inputs");
+  const char *mixer = NULL;
+  const tn_plan_input input = {run->graph, run->request, run->placement->weights, run->held, 0};
+  if (rows > 1) TENON_TRY(tn_find_mixer(call->plan, &input, rows, &mixer));
+  return mixer ? TENON_FAIL(TENON_UNSUPPORTED, "the rows may not stay apart at '%s'", mixer)
+               : TENON_OK;
+}
+
+tenon_status tenon_model_check_rows(tenon_request *request, const tenon_model *model,
+                                    const tenon_tensor *inputs, int input_count) {
+  invocation call = {0};
+  tenon_status status = begin(&call, request, model, (arguments){NULL, inputs, input_count}, true);
+  if (status == TENON_OK) status = check_rows(&call);
+  end(&call);
+  return status;
+}

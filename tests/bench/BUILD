@@ -43,6 +43,7 @@ cc_library(
     for name in [
         "model_traffic",
         "profiler",
+        "serve_traffic",
         "trace_accuracy",
     ]
 ]

@@ -56,10 +56,10 @@ tenon_test(
         ],
     )
     for name in [
+        "client_test",
         "resnet_test",
         "server_test",
         "soak_test",
-        "triton_test",
     ]
 ]
 

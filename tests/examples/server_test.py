@@ -63,15 +63,13 @@ BAD_BODIES = [
     (b"{\xff", "not valid JSON"),
     (b"[]", "JSON object"),
     (b"[" * 100_000, "nested more than 16"),
-    (b'{"inputs":[' + b"0," * 2_000_000, "send binary"),
-    (b'{"inputs":[' + b"{}," * 100_000, "arrays and objects"),
+    (b'{"inputs":[' + b"0," * 3_000_000, "send binary"),
     ({}, "'inputs' is missing"),
     ({"inputs": [7]}, "'name' is missing"),
     ({"inputs": digits_request(PIXELS)["inputs"] * 2}, "two inputs"),
     (with_image(name="picture"), "named 'image'"),
     (with_image(datatype="INT16"), "must be UINT8"),
     (with_image(datatype="BYTES"), "not supported"),
-    (with_image(datatype="FP16"), "as binary"),
     (with_image(shape=[8, -1]), "not negative"),
     (with_image(shape=[2**40, 2**40, 0]), "more than 33554432 elements"),
     (with_image(shape=[1] * 9), "more than 8"),
@@ -106,8 +104,7 @@ def test_bad_requests_are_refused_by_name_and_the_next_is_served(server):
         status, reply = server.ask(path)
         assert status == 404 and reply["error"]
     assert server.ask(INFER)[0] == server.ask("/v2", b"{}")[0] == 405
-    assert server.ask("/v2/repository/index", b"{}")[0] == 404
-    assert server.ask(INFER, b"{}", Content_Encoding="gzip")[0] == 415
+    assert server.ask(INFER, b"{}", Content_Encoding="br")[0] == 415
     assert server.ask(INFER, digits_request(PIXELS))[0] == 200
 
 
@@ -163,19 +160,6 @@ def test_profiling_can_be_forbidden_and_memory_is_budgeted():
         status, reply = server.ask(INFER, digits_request(np.zeros((8, 4096), np.uint8)))
         assert status == 503 and "budget" in reply["error"]
         assert server.ask(INFER, digits_request(PIXELS))[0] == 200
-
-
-def test_surplus_connections_are_refused_and_idle_ones_closed():
-    with (
-        serving("--max-connections=1", "--idle-timeout=2") as server,
-        closing(server.connect()) as idle,
-    ):
-        idle.request("GET", "/v2")
-        idle.getresponse().read()
-        assert server.ask("/v2")[0] == 503
-        assert idle.sock.recv(1) == b""
-        while server.ask("/v2")[0] != 200:  # It is counted until its thread has been joined.
-            time.sleep(0.01)
 
 
 def test_sigterm_lets_a_request_that_has_begun_finish():

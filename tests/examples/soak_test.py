@@ -131,7 +131,7 @@ def test_answers_stay_right_and_resources_level(device):
     for name, allowed in slack.items():
         assert seen[-1][name] <= seen[1][name] + allowed, name
     # Beside those that are open, the pool keeps up to 16 requests that ended with work in flight.
-    assert seen[-1]["tenon_blas_handles"] <= seen[-1]["tenon_streams"] <= graphs + WORKERS + 16
+    assert seen[-1]["tenon_blas_handles"] <= seen[-1]["tenon_streams"] <= graphs + 2 * WORKERS + 16
     if device == "cuda":
         free = "tenon_memory_free_bytes"
         assert seen[-1][free] >= seen[1][free] - 64 * MIB

@@ -2,6 +2,8 @@ load("//tests:test.bzl", "peer_test", "tenon_test")
 
 package(default_testonly = True)
 
+exports_files(["graphs.py"])
+
 cc_library(
     name = "sample_model",
     hdrs = ["sample_model.h"],

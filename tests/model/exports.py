@@ -2,7 +2,8 @@
 
     exports.py [--device cuda] [--random] [NAME...]
 
-Without --random, the weights are downloaded. An error over 1e-4 of the largest output fails.
+Without --random, the weights are downloaded. An error over 1e-4 of the largest output fails, and so
+does a model whose requests could not be joined.
 """
 
 import argparse
@@ -186,6 +187,7 @@ def error_of(subject: Subject, model: tenon.Model) -> float:
     """The greatest, as a share of the largest output, over two sizes that were not traced."""
     errors = []
     for inputs in (subject.inputs(3, 13), subject.inputs(1, 5)):
+        assert not (why := model.why_rows_mix(inputs)), why
         with torch.no_grad():
             expected = Exported(subject).eval()(*inputs.values())
         for ours, wanted in zip(model.run(inputs).values(), expected, strict=True):

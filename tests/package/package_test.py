@@ -11,6 +11,7 @@ from pathlib import Path
 
 import abi
 import pytest
+from servers import running
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = Path(os.environ["TENON_LIBRARIES"])
@@ -100,12 +101,30 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
     needed = set(re.findall(r"Shared library: \[(?:lib|ld-)([a-z+_]+)", dynamic))
     assert needed <= {"c", "m", "dl", "rt", "pthread", "stdc++", "gcc_s", "linux"}
     notices = set(os.listdir(prefix / "share/licenses/tenon"))
-    assert {"jemalloc", "jansson", "dlpack", "libprotobuf", "onnx"} <= notices
+    assert {
+        "jemalloc",
+        "jansson",
+        "dlpack",
+        "libprotobuf",
+        "onnx",
+        "libmicrohttpd",
+        "gnutls",
+        "yyjson",
+        "zlib",
+    } <= notices
 
 
 def test_the_program_runs_a_model(sh, prefix):
     figures = sh(f"{prefix}/bin/tenon bench {MODEL} --shape width=64 --runs 3 --json")
     assert json.loads(figures)["median_us"] > 0
+
+
+def test_the_program_serves_a_model_with_the_packages_libraries_alone(sh, prefix):
+    for program in ("bin/tenon", "backends/tenon/libtriton_tenon.so"):
+        assert str(LIBRARIES.parent) not in (found := sh(f"ldd {prefix / program}"))
+        assert "not found" not in found
+    with running(prefix / "bin/tenon", "serve", ROOT / MODEL) as server:
+        assert server.ask("/v2/models/model/ready")[0] == 200
 
 
 def test_a_static_program_without_a_model_links_none_of_that_layer(sh, prefix, tmp_path):

@@ -318,6 +318,17 @@ class Model:
         listed = itertools.takewhile(lambda x: x.name, (items[i] for i in itertools.count()))
         return {item.name.decode(): item.count for item in listed}
 
+    def why_rows_mix(self, inputs: Mapping[str, torch.Tensor]) -> str:
+        """Why requests like this could not be joined, or "". The inputs are in the model's order."""
+        with ExitStack() as cleanup:
+            handle = cleanup.enter_context(request(self._device, self._runtime))
+            given = (_Tensor * len(inputs))(*(from_torch(x, cleanup)[0] for x in inputs.values()))
+            try:
+                check(library().tenon_model_check_rows(handle, self._handle, given, len(given)))
+            except Error as error:
+                return str(error)
+        return ""
+
     @contextmanager
     def bound(
         self, inputs: Mapping[str, torch.Tensor], budget: int = 0

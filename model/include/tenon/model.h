@@ -121,6 +121,13 @@ TENON_MUST_USE tenon_status tenon_model_plan_memory(tenon_request *request,
                                                     const tenon_tensor *inputs, int input_count,
                                                     tenon_model_memory *memory);
 
+// Gives TENON_OK if the graph shows that, for inputs of these shapes, each row of the first axis is
+// computed as it would be alone, and has its own rows in every output. Otherwise it gives
+// TENON_UNSUPPORTED, and names the node. An input may be a description. tenon/batcher.h relies on
+// this.
+TENON_MUST_USE tenon_status tenon_model_check_rows(tenon_request *request, const tenon_model *model,
+                                                   const tenon_tensor *inputs, int input_count);
+
 #ifdef __cplusplus
 }
 #endif

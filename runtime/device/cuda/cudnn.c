@@ -12,16 +12,24 @@
 
 #include "runtime/base/build_paths.h"
 
-#define CUDNN_FUNCTIONS(X)                                                                   \
-  X(cudnnConvolutionForward)                                                                 \
-  X(cudnnCreate)                                                                             \
-  X(cudnnCreateConvolutionDescriptor)                                                        \
-  X(cudnnCreateFilterDescriptor)                                                             \
-  X(cudnnCreateTensorDescriptor) X(cudnnDestroyConvolutionDescriptor)                        \
-      X(cudnnDestroyFilterDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnGetErrorString) \
-          X(cudnnSetConvolution2dDescriptor) X(cudnnSetConvolutionGroupCount)                \
-              X(cudnnSetConvolutionMathType) X(cudnnSetFilter4dDescriptor) X(cudnnSetStream) \
-                  X(cudnnSetTensor4dDescriptor)
+// clang-format off
+#define CUDNN_FUNCTIONS(X) \
+  X(cudnnConvolutionForward) \
+  X(cudnnCreate) \
+  X(cudnnCreateConvolutionDescriptor) \
+  X(cudnnCreateFilterDescriptor) \
+  X(cudnnCreateTensorDescriptor) \
+  X(cudnnDestroyConvolutionDescriptor) \
+  X(cudnnDestroyFilterDescriptor) \
+  X(cudnnDestroyTensorDescriptor) \
+  X(cudnnGetErrorString) \
+  X(cudnnSetConvolution2dDescriptor) \
+  X(cudnnSetConvolutionGroupCount) \
+  X(cudnnSetConvolutionMathType) \
+  X(cudnnSetFilter4dDescriptor) \
+  X(cudnnSetStream) \
+  X(cudnnSetTensor4dDescriptor)
+// clang-format on
 
 #define CUDNN(function, ...) check(cudnn.function(__VA_ARGS__), #function)
 

@@ -1,6 +1,6 @@
 // The latest traces, by id. Any thread may use the store.
-#ifndef EXAMPLES_SERVER_TRACES_H_
-#define EXAMPLES_SERVER_TRACES_H_
+#ifndef TENON_SERVER_TRACES_H_
+#define TENON_SERVER_TRACES_H_
 
 #include <pthread.h>
 #include <tenon/tenon.h>
@@ -23,4 +23,4 @@ tenon_status keep_trace(trace_store *store, tenon_trace *trace, trace_id *out);
 tenon_status write_trace(trace_store *store, const char *id, tenon_trace_format format, FILE *file);
 void empty_trace_store(trace_store *store);
 
-#endif  // EXAMPLES_SERVER_TRACES_H_
+#endif  // TENON_SERVER_TRACES_H_

@@ -1,4 +1,4 @@
-#include "examples/server/traces.h"
+#include "server/traces.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,0 +1,6 @@
+load("//model:folder.bzl", "model_folder")
+
+model_folder(
+    name = "batch",
+    deps = ["//model/run"],
+)

@@ -1,0 +1,20 @@
+load("//third_party:rules.bzl", "tenon_binary")
+
+tenon_binary(
+    name = "libtriton_tenon.so",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-rpath,$$ORIGIN:$$ORIGIN/../../lib",  # Beside a copy of libtenon, or in the package.
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//:shared",
+        "//server:protocol",
+    ],
+)

@@ -1,0 +1,4 @@
+{
+  global: TRITONBACKEND_*;
+  local: *;
+};
