@@ -11,11 +11,10 @@ enum { MIXED = -1 };
 
 static bool is_axis(int64_t dim, int axis, int rank) { return dim == axis || dim == axis - rank; }
 
-static int dim_of(const tn_node *node, const void *options, int rank) {
+static int64_t integer_option(const tn_node *node, const void *options, const char *name) {
   const tenon_attribute *attribute = node->op->attributes;
-  while (strcmp(attribute->name, "dim") != 0) attribute++;
-  const int64_t dim = *(const int64_t *)((const char *)options + attribute->offset);
-  return (int)(dim < 0 ? dim + rank : dim);
+  while (strcmp(attribute->name, name) != 0) attribute++;
+  return *(const int64_t *)((const char *)options + attribute->offset);
 }
 
 // A slice or a split that keeps an axis's size keeps its elements, unless it steps backwards.
@@ -79,13 +78,14 @@ int tn_follow_axis(const tn_node *node, const void *options, const tenon_tensor 
     return input == 0 && axis == 0 ? 0 : MIXED;
   if (tn_is_call_of(node, "matmul")) return follow_product(inputs, input, axis, aligned);
   if (tn_is_call_of(node, "attention")) return axis < rank - 2 ? aligned : MIXED;
+  if (tn_is_call_of(node, "gather_nd")) return axis < (input == 1 ? rank - 1 : integer_option(node, options, "batch_dims")) ? axis : MIXED;
   if (tn_is_call_of(node, "pad")) return input == 0 ? follow_pad(options, axis, rank) : MIXED;
   if (TN_IS_CALL_AMONG(node, TENON_REDUCTION_OPS(NAME_OF_ROW) NULL))
     return follow_reduction(options, axis, rank);
   if (!TN_IS_CALL_AMONG(node, "softmax", "log_softmax", "concat", "layer_norm", "gather", "argmax"))
     return MIXED;
 
-  const int dim = dim_of(node, options, inputs[0]->rank);
+  const int given = (int)integer_option(node, options, "dim"), dim = given < 0 ? given + inputs[0]->rank : given;
   if (tn_is_call_of(node, "layer_norm")) return aligned < dim ? aligned : MIXED;
   if (tn_is_call_of(node, "gather") && input == 1) return dim + axis;
   return axis < dim ? axis : axis > dim ? aligned : MIXED;

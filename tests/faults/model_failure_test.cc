@@ -1,6 +1,9 @@
-// Fails the Nth host allocation or device call of loading a model and running it, for every N.
+// Fails the Nth host allocation or device call of loading a model and running it, for every N. The
+// fake's two GPUs also show that a batcher uses all.
 #include <fstream>
+#include <future>
 
+#include "tenon/batcher.h"
 #include "tests/model/sample_model.h"
 #include "tests/support/kernel_cases.h"
 
@@ -66,6 +69,88 @@ TEST_F(ModelFailure, GivesAStatusLeaksNothingAndLeavesTheModelUsable) {
     }
   }
   EXPECT_GT(refusals, 300);
+}
+
+using Batcher = std::unique_ptr<tenon_batcher, Destroyer<tenon_batcher, tenon_batcher_destroy>>;
+using Job = std::unique_ptr<tenon_job, Destroyer<tenon_job, tenon_job_destroy>>;
+
+// Two jobs that are joined, on the calling thread.
+tenon_status RunBatch(tenon_runtime *runtime, const Model &model) {
+  auto options = Sized<tenon_batcher_options>();
+  options.device = tenon_cpu();
+  tenon_batcher *created;
+  TENON_TRY(tenon_batcher_create(runtime, model.get(), &options, &created));
+  const Batcher batcher(created);
+  float values[2] = {-3, 4};
+  Job owners[2];
+  tenon_job *jobs[2];
+  for (int i = 0; i < 2; i++) {
+    auto memory = Sized<tenon_external_memory>();
+    memory.data = &values[i];
+    Tensor x;
+    TENON_TRY(tenon_tensor_wrap(&memory, TENON_FLOAT32, 2, Shape{1, 1}.data(), &x));
+    TENON_TRY(tenon_job_create(created, &x, 1, nullptr, &jobs[i]));
+    owners[i].reset(jobs[i]);
+  }
+  tenon_jobs_run(jobs, 2);
+  for (int i = 0; i < 2; i++) {
+    TENON_TRY(tenon_job_wait(jobs[i]));
+    EXPECT_EQ(*static_cast<float *>(tenon_job_get_result(jobs[i])->outputs->data), 4 * i);
+  }
+  return TENON_OK;
+}
+
+TEST_F(ModelFailure, InABatcherGivesAStatusAndLeaksNothing) {
+  const std::string file = onnx::Model(onnx::Input("x", 1) + onnx::Node("Shape", {"x"}, {"shape"}) + onnx::Node("Relu", {"x"}, {"positive"}) +
+      onnx::Node("Reshape", {"positive", "shape"}, {"y"}) + onnx::Output("y"));
+  int refusals = 0;
+  for (const bool forever : {false, true}) {
+    for (int64_t call = 0, met_the_fault = true; met_the_fault && !HasFailure(); call++) {
+      StartWithOps();
+      tenon_model *loaded;
+      ASSERT_OK(tenon_model_parse(runtime_, file.data(), file.size(), nullptr, &loaded));
+      const Model model(loaded);
+      const int64_t before = fake_count().calls;
+      fake_fail(call, TENON_OUT_OF_MEMORY, forever);
+      const tenon_status status = RunBatch(runtime_, model);
+      met_the_fault = fake_count().calls > before + call;
+      EXPECT_TRUE(status == TENON_OK || (met_the_fault && status == TENON_OUT_OF_MEMORY)) << call << ": " << tenon_error_message();
+      refusals += status != TENON_OK;
+      fake_fail(0, TENON_OK, false);
+      EXPECT_OK(RunBatch(runtime_, model));
+    }
+  }
+  EXPECT_GT(refusals, 20);
+}
+
+TEST_F(ModelFailure, ABatcherGivesEachGpuARunBeforeAnyASecond) {
+  StartWithOps();
+  tenon_batcher *created;
+  ASSERT_OK(tenon_batcher_create(runtime_, nullptr, nullptr, &created));
+  const Batcher batcher(created);
+  struct Meeting {
+    std::promise<int> devices[2];
+    std::promise<void> end;
+    std::shared_future<void> has_ended = end.get_future();
+    std::atomic<int> arrivals = 0;
+  } meeting;
+  auto options = Sized<tenon_job_options>();
+  options.function_context = &meeting;
+  options.function = [](void *context, tenon_request *request) {
+    auto *shared = static_cast<Meeting *>(context);
+    shared->devices[shared->arrivals++].set_value(tenon_request_device(request).index);
+    shared->has_ended.wait();
+    return TENON_OK;
+  };
+  Job jobs[2];
+  for (int i = 0; i < 2; i++) {
+    tenon_job *job = nullptr;
+    EXPECT_OK(tenon_job_create(created, nullptr, 0, &options, &job));
+    jobs[i].reset(job);
+    tenon_job_submit(job, nullptr, nullptr);
+    EXPECT_EQ(meeting.devices[i].get_future().get(), i);
+  }
+  meeting.end.set_value();
 }
 
 }  // namespace

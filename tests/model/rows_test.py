@@ -51,6 +51,7 @@ APART = {
     "merged heads": merged_heads,
     "time major": lambda g, x: time_major(g, x, 1),
     "class token": class_token,
+    "lookup": lambda g, x: g.GatherND(WEIGHT, g.Unsqueeze(g.Cast(g.Tanh(x), to=7), [3])),
     "first token": lambda g, x: g.Gather(x, 0, axis=1),
     "own rows by index": lambda g, x: pick_own(g, x, 0),
     "scaled by a length": lambda g, x: g.Div(x, g.Cast(size(g, x, 1), to=1)),

@@ -24,7 +24,7 @@ def start_nginx(stack, folder, replicas):
         f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     (folder / "nginx.conf").write_text(config.replace("http {", "http { access_log off;" + scratch))
-    settings = "daemon off; master_process off; pid nginx.pid; error_log stderr crit;"
+    settings = "user root; daemon off; master_process off; pid nginx.pid; error_log stderr crit;"
     command = [
         f"{os.environ['TENON_DEPLOYMENT']}/sbin/nginx",
         "-p",

@@ -7,10 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import tritonclient.http as triton
 from repositories import answer, infer_path, request, same, save, serve, times
 from servers import until
-from tritonclient.utils import InferenceServerException
 
 
 def states(server):
@@ -78,6 +76,7 @@ def test_a_start_passes_over_a_broken_version_but_not_a_broken_model(tmp_path):
 
 
 def test_clients_load_and_unload_only_by_a_name_inside_the_folder(tmp_path):
+    triton = pytest.importorskip("tritonclient.http")  # Few GPU hosts have it.
     folder = tmp_path / "models"
     save(folder, "m", times(1))
     save(tmp_path, "outside", same)
@@ -91,9 +90,9 @@ def test_clients_load_and_unload_only_by_a_name_inside_the_folder(tmp_path):
         save(folder, "m", times(2), 2)
         client.load_model("m")
         save(folder, "m", same, 3).write_bytes(b"")
-        with pytest.raises(InferenceServerException, match="3/model.onnx"):
+        with pytest.raises(triton.InferenceServerException, match="3/model.onnx"):
             client.load_model("m")
-        with pytest.raises(InferenceServerException, match="only from the repository's folder"):
+        with pytest.raises(triton.InferenceServerException, match="only from the repository's folder"):
             client.load_model("m", config="{}")
         assert answer(server, "m", [[1]]) == [2]
         for name in ("..", "%2e%2e", "..%2foutside", f"{tmp_path}/outside", "", "absent"):
