@@ -50,6 +50,7 @@ struct tn_key_summary {
   int64_t runs;
   tn_key_range range;
   uint32_t hash_slots = 0;  // 0 unless the keys are in a hash table.
+  uint32_t padding = 0;     // Written, so that initcheck lets the host read the whole.
 
   __host__ __device__ bool needs_no_sort() const { return range.bitmap_words || hash_slots; }
 };

@@ -9,7 +9,7 @@ tenon_binary(
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-rpath,$$ORIGIN:$$ORIGIN/../../lib",  # Beside a copy of libtenon, or in the package.
+        "-Wl,-rpath,$$ORIGIN/../../lib",  # For the package.
     ],
     linkshared = True,
     visibility = ["//visibility:public"],

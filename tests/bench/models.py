@@ -201,9 +201,14 @@ def table(rows: list[report.Row]) -> str:
     return report.markdown(header, lines)
 
 
+def chart(rows: list[report.Row], card: str, path: Path) -> None:
+    named = [row | {"work": f"{row['model']}, {row['precision']}"} for row in rows]
+    report.chart(named, f"Whole models beside PyTorch, compiled or not, on an {card}", path)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path(), help="gets models.json")
+    parser.add_argument("--out", type=Path, default=Path(), help="gets models.json and models.svg")
     out, packed = parser.parse_args().out, Path(__file__).parents[2]
     os.environ |= {"OMP_NUM_THREADS": "2", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     context = multiprocessing.get_context("spawn")
@@ -229,6 +234,7 @@ def main() -> None:
             json.dumps({"card": torch.cuda.get_device_name(), "rows": rows})
         )
         print(table(rows), flush=True)
+        chart(rows, torch.cuda.get_device_name(), out / "models.svg")
         pool.terminate()
         bert = f"{folder}/bert.onnx"
         subprocess.run(

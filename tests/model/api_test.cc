@@ -159,6 +159,7 @@ TEST_P(Models, ReuseMemoryInOneArenaUnlessTheCacheIsOff) {
     ASSERT_OK(tenon_request_memory_stats(request.get(), &stats));
     EXPECT_EQ(stats.allocations, tenon_request_is_caching(request.get()) ? 2U : 10U);
     EXPECT_LE(stats.peak_bytes, memory.arena_bytes + memory.output_bytes);
+    EXPECT_OK(tenon_request_wait(request.get()));
   }
 }
 
@@ -177,6 +178,7 @@ TEST_P(Models, TraceEachNodeUnderItsName) {
 
 TEST_P(Models, ServeManyThreadsAndShapesWithOneCopyOfTheWeights) {
   const Model model = Load(onnx::SampleModel(false), TENON_DEVICE_CPU);
+  const uint64_t loaded_bytes = LiveBytes();
   std::vector<std::thread> threads(6);
   for (std::thread &thread : threads) {
     thread = std::thread([&, first = &thread - threads.data()] {
@@ -196,8 +198,8 @@ TEST_P(Models, ServeManyThreadsAndShapesWithOneCopyOfTheWeights) {
     });
   }
   for (std::thread &thread : threads) thread.join();
-  const size_t packed_width = on_gpu() ? kWidth : 32;  // The CPU pads it to whole vectors.
-  EXPECT_LT(LiveBytes(), 2 * packed_width * kWidth * sizeof(float));
+  // The CPU had its copy from the load, and a GPU has got its own since.
+  EXPECT_LT(LiveBytes() - loaded_bytes, (on_gpu() ? 2U : 1U) * kWidth * kWidth * sizeof(float));
 }
 
 TEST_P(Models, RunOnTheCpuWhereverTheyWereLoaded) {

@@ -65,7 +65,7 @@ def test_overflow_names_its_node_and_bf16_has_the_range(place, device):
     x = g.LayerNormalization(g.input(normal(4, 16)), np.full(16, size["norm"]), name="norm")
     x = g.MatMul(
         g.Mul(x, size["input"], name="input"),
-        np.abs(normal(16, 16)) * size["product"] / 9,
+        np.where(np.eye(16), 0.6, 0.001).astype(np.float32) * size["product"],
         name="product",
     )
     y = g.Tanh(g.Div(g.Add(x, g.input(normal(4, 16) * size["residual"]), name="residual"), 1e5))

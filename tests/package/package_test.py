@@ -231,7 +231,7 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
     "page",
     [
         f"docs/{name}.md"
-        for name in ("custom-ops", "graphs", "memory", "models", "model-ops", "ops", "profiling")
+        for name in ("custom-ops", "graphs", "memory", "models", "model-ops", "ops", "profiling", "serving")
     ],
 )
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
@@ -240,6 +240,7 @@ def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
         tenon_request *request;
         tenon_graph *graph;
         tenon_model *model;
+        tenon_batcher *batcher;
         const tenon_op *op;
         tenon_tensor x, y, weight, bias, mean, variance, image, ids;
         tenon_tensor log_probs, targets, frames, lengths;

@@ -140,6 +140,7 @@ def test_a_config_as_windows_saves_it_and_a_pbtxt_that_is_reported(tmp_path, lab
         (b'{"precision": "int4"}', "int4"),
         (b'{"labels": [1]}', "array of strings"),
         (b'{"labels": "absent.txt"}', "labels 'absent.txt'"),
+        (b'{"labels": "labels.json"}', "one on each line"),
         (b'{"labels": "../secret"}', "beside config.json"),
         (b'{"labels": "latin.txt"}', "not UTF-8"),
         (b'{"warm_up": [{"z": [1]}]}', "no shape for input 'x'"),

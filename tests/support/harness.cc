@@ -107,6 +107,9 @@ void DeviceTest::TearDown() {
   for (const tenon_memory_kind kind : {TENON_MEMORY_DEVICE, TENON_MEMORY_HOST}) {
     auto stats = Sized<tenon_memory_stats>();
     EXPECT_OK(tenon_runtime_memory_stats(runtime(), device(), kind, &stats));
+    // What a deferred deleter holds is freed by a later call, such as this.
+    if (stats.live.current) EXPECT_OK(tenon_runtime_trim_memory(runtime()));
+    EXPECT_OK(tenon_runtime_memory_stats(runtime(), device(), kind, &stats));
     EXPECT_EQ(stats.live.current, 0U) << "leaked";
   }
 }
