@@ -51,7 +51,8 @@ static tenon_status read_labels(const char *folder, yyjson_val *given, yyjson_do
     are_strings = yyjson_is_str(yyjson_arr_get(given, i));
   TENON_REQUIRE(are_strings, "'labels' must be an array of strings, or a file's name");
   const char *suffix = yyjson_is_str(given) ? strrchr(yyjson_get_str(given), '.') : NULL;
-  TENON_REQUIRE(!suffix || strcasecmp(suffix, ".json") != 0, "a file of labels has one on each line; put a JSON array in config.json itself");
+  TENON_REQUIRE(!suffix || strcasecmp(suffix, ".json") != 0,
+                "a file of labels has one on each line; put a JSON array in config.json itself");
   yyjson_mut_doc *doc = yyjson_mut_doc_new(NULL);
   yyjson_mut_val *labels =
       yyjson_is_arr(given) ? yyjson_val_mut_copy(doc, given) : yyjson_mut_arr(doc);

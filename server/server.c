@@ -6,7 +6,8 @@
 static void print_log(void *context, tenon_log_level level, const char *message) {
   const server *s = context;
   // The one thing that it would tell of is the lack of a GPU.
-  if (level > TENON_LOG_INFO || s->options.device.type != TENON_DEVICE_CPU) fprintf(stderr, "%s\n", message);
+  if (level > TENON_LOG_INFO || s->options.device.type != TENON_DEVICE_CPU)
+    fprintf(stderr, "%s\n", message);
 }
 
 tenon_status create_server(const server_options *options, server **out) {
@@ -21,7 +22,8 @@ tenon_status create_server(const server_options *options, server **out) {
   // Left to adapt this, glibc keeps freed bodies, and what CUPTI frees, in each thread's arena.
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
   const tenon_runtime_options runtime = {.struct_size = sizeof runtime,
-                                         .log = print_log, .log_context = s,
+                                         .log = print_log,
+                                         .log_context = s,
                                          .cpu_only = options->device.type == TENON_DEVICE_CPU,
                                          .cupti_linger_ms = (uint32_t)options->linger_ms,
                                          .sole_cuda_user = options->allows_cupti,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "model/ir/region.h"
+#include "tenon/memory.h"
 #include "tenon/model.h"
 #include "tenon/op.h"
 
@@ -153,6 +154,13 @@ static inline tenon_status tn_begin_on(tenon_runtime *runtime, tenon_device devi
                                        tenon_request **out) {
   const tenon_request_options options = {.struct_size = sizeof options, .device = device};
   return tenon_request_begin(runtime, &options, out);
+}
+
+// A weight that has been copied leaves a hole that the next copy seldom fits, so loading gives such
+// pages back. It leaves a runtime with GPUs alone, whose caches that would empty too.
+static inline tenon_status tn_return_freed_pages(const tenon_request *request) {
+  tenon_runtime *runtime = tenon_request_runtime(request);
+  return tenon_runtime_gpu_count(runtime) ? TENON_OK : tenon_runtime_trim_memory(runtime);
 }
 
 // A contiguous description. It fails for a negative size, or more bytes than could exist.

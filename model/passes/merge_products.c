@@ -83,6 +83,7 @@ static tenon_status merge(tn_graph *graph, tn_node *node, void *context) {
   const merging *m = context;
   group *g = m->of_result[node->outputs[0]->id];
   if (!g || g->count < 2) return TENON_OK;
+  if (!g->product) TENON_TRY(tn_return_freed_pages(graph->host));
   if (!g->product) g->product = multiply_all(graph, g);
   const int64_t *bounds = &g->starts[g->replaced++];
   tn_value *start = tn_add_list(graph, TN_INTS(bounds[0])),

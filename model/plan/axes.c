@@ -78,14 +78,17 @@ int tn_follow_axis(const tn_node *node, const void *options, const tenon_tensor 
     return input == 0 && axis == 0 ? 0 : MIXED;
   if (tn_is_call_of(node, "matmul")) return follow_product(inputs, input, axis, aligned);
   if (tn_is_call_of(node, "attention")) return axis < rank - 2 ? aligned : MIXED;
-  if (tn_is_call_of(node, "gather_nd")) return axis < (input == 1 ? rank - 1 : integer_option(node, options, "batch_dims")) ? axis : MIXED;
+  if (tn_is_call_of(node, "gather_nd"))
+    return axis < (input == 1 ? rank - 1 : integer_option(node, options, "batch_dims")) ? axis
+                                                                                        : MIXED;
   if (tn_is_call_of(node, "pad")) return input == 0 ? follow_pad(options, axis, rank) : MIXED;
   if (TN_IS_CALL_AMONG(node, TENON_REDUCTION_OPS(NAME_OF_ROW) NULL))
     return follow_reduction(options, axis, rank);
   if (!TN_IS_CALL_AMONG(node, "softmax", "log_softmax", "concat", "layer_norm", "gather", "argmax"))
     return MIXED;
 
-  const int given = (int)integer_option(node, options, "dim"), dim = given < 0 ? given + inputs[0]->rank : given;
+  const int given = (int)integer_option(node, options, "dim"),
+            dim = given < 0 ? given + inputs[0]->rank : given;
   if (tn_is_call_of(node, "layer_norm")) return aligned < dim ? aligned : MIXED;
   if (tn_is_call_of(node, "gather") && input == 1) return dim + axis;
   return axis < dim ? axis : axis > dim ? aligned : MIXED;

@@ -6,6 +6,8 @@
 #include "tenon/host.h"
 #include "tenon/ops.h"
 
+enum { PREPARED_BETWEEN_TRIMS = 4 };
+
 static int slot_of(tenon_device device) {
   return device.type == TENON_DEVICE_CPU ? 0 : 1 + device.index;
 }
@@ -90,7 +92,7 @@ static tenon_status fill(tenon_model *model, tenon_request *request,
   tn_graph *graph = &model->graph;
   TENON_TRY(options ? move_weights(graph, request, options, placement->weights)
                     : copy_weights(model, request, placement->weights));
-  for (int i = 0; i < graph->nodes.count; i++) {
+  for (int i = 0, prepared = 0; i < graph->nodes.count; i++) {
     const tn_node *node = graph->nodes.items[i];
     if (!node->op) continue;
     if (!(placement->device.type == TENON_DEVICE_CPU ? node->op->cpu : node->op->cuda)) {
@@ -101,7 +103,10 @@ static tenon_status fill(tenon_model *model, tenon_request *request,
     if (node->twin) placement->prepared[i] = placement->prepared[node->twin - 1];
     if (node->op->prepare && !node->twin) TENON_TRY(prepare_node(request, node, placement, i));
     if (node->op->prepare) release_prepared(model, node, placement);
+    if (node->op->prepare && prepared++ % PREPARED_BETWEEN_TRIMS == 0)
+      TENON_TRY(tn_return_freed_pages(request));
   }
+  TENON_TRY(tn_return_freed_pages(request));
   return tenon_request_wait(request);
 }
 

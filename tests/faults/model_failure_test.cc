@@ -101,8 +101,10 @@ tenon_status RunBatch(tenon_runtime *runtime, const Model &model) {
 }
 
 TEST_F(ModelFailure, InABatcherGivesAStatusAndLeaksNothing) {
-  const std::string file = onnx::Model(onnx::Input("x", 1) + onnx::Node("Shape", {"x"}, {"shape"}) + onnx::Node("Relu", {"x"}, {"positive"}) +
-      onnx::Node("Reshape", {"positive", "shape"}, {"y"}) + onnx::Output("y"));
+  const std::string file =
+      onnx::Model(onnx::Input("x", 1) + onnx::Node("Shape", {"x"}, {"shape"}) +
+                  onnx::Node("Relu", {"x"}, {"positive"}) +
+                  onnx::Node("Reshape", {"positive", "shape"}, {"y"}) + onnx::Output("y"));
   int refusals = 0;
   for (const bool forever : {false, true}) {
     for (int64_t call = 0, met_the_fault = true; met_the_fault && !HasFailure(); call++) {
@@ -114,7 +116,8 @@ TEST_F(ModelFailure, InABatcherGivesAStatusAndLeaksNothing) {
       fake_fail(call, TENON_OUT_OF_MEMORY, forever);
       const tenon_status status = RunBatch(runtime_, model);
       met_the_fault = fake_count().calls > before + call;
-      EXPECT_TRUE(status == TENON_OK || (met_the_fault && status == TENON_OUT_OF_MEMORY)) << call << ": " << tenon_error_message();
+      EXPECT_TRUE(status == TENON_OK || (met_the_fault && status == TENON_OUT_OF_MEMORY))
+          << call << ": " << tenon_error_message();
       refusals += status != TENON_OK;
       fake_fail(0, TENON_OK, false);
       EXPECT_OK(RunBatch(runtime_, model));

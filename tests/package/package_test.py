@@ -231,7 +231,16 @@ def test_the_code_in_the_docs_compiles_and_prints_what_it_says(sh, tmp_path, pag
     "page",
     [
         f"docs/{name}.md"
-        for name in ("custom-ops", "graphs", "memory", "models", "model-ops", "ops", "profiling", "serving")
+        for name in (
+            "custom-ops",
+            "graphs",
+            "memory",
+            "models",
+            "model-ops",
+            "ops",
+            "profiling",
+            "serving",
+        )
     ],
 )
 def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):

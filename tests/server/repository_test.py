@@ -92,7 +92,9 @@ def test_clients_load_and_unload_only_by_a_name_inside_the_folder(tmp_path):
         save(folder, "m", same, 3).write_bytes(b"")
         with pytest.raises(triton.InferenceServerException, match="3/model.onnx"):
             client.load_model("m")
-        with pytest.raises(triton.InferenceServerException, match="only from the repository's folder"):
+        with pytest.raises(
+            triton.InferenceServerException, match="only from the repository's folder"
+        ):
             client.load_model("m", config="{}")
         assert answer(server, "m", [[1]]) == [2]
         for name in ("..", "%2e%2e", "..%2foutside", f"{tmp_path}/outside", "", "absent"):
