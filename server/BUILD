@@ -20,7 +20,10 @@ tenon_library(
     name = "protocol",
     srcs = PROTOCOL_SOURCES,
     hdrs = PROTOCOL_HEADERS,
-    visibility = ["//server:__subpackages__"],
+    visibility = [
+        "//server:__subpackages__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//:api",
         "//third_party:yyjson",

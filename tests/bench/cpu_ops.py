@@ -12,8 +12,9 @@ from statistics import geometric_mean
 import report
 import torch
 from cases import FAMILIES
-from ops import SLOWEST_ALLOWED
 from timing import measure_on_cpu
+
+from ops import SLOWEST_ALLOWED
 
 
 def main() -> None:
@@ -29,7 +30,8 @@ def main() -> None:
             for case in FAMILIES[family]({**shape, "device": "cpu"}):
                 rows.append(row := measure_on_cpu(case))
                 print(
-                    f"{case.work}, {report.describe(shape)}: {row['tenon_us']:,.0f} µs, {report.speed_up(row):.2f}x",
+                    f"{case.work}, {report.describe(shape)}:",
+                    f"{row['tenon_us']:,.0f} µs, {report.speed_up(row):.2f}x",
                     flush=True,
                 )
     speed_ups = {
@@ -41,7 +43,8 @@ def main() -> None:
         for work, each in speed_ups.items()
     ]
     print(
-        f"\nPyTorch {torch.__version__}\n\n{report.markdown(['Work', 'Speed-up', 'Worst row'], lines)}"
+        f"\nPyTorch {torch.__version__}\n\n"
+        + report.markdown(["Work", "Speed-up", "Worst row"], lines)
     )
     sys.exit(min(speed_ups["**All**"]) < SLOWEST_ALLOWED)
 

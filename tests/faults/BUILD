@@ -46,7 +46,7 @@ tenon_library(
     deps = [
         "//:api",
         "//alloc",
-        "//examples/server:protocol",
         "//profiler",
+        "//server:protocol",
     ],
 )

@@ -15,7 +15,7 @@ def normal(*shape):
 
 
 def left_of(g, *outputs, device):
-    """The ops that do work. A second and a third run take any replay, and must give the same bits."""
+    """The ops that do work. Two more runs take any replay, and must give the same bits."""
     model = g.load(*outputs, device=device)
     first = feed(model, g.inputs)
     for ours, peer in zip(first, g.peer(*outputs), strict=True):

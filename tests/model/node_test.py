@@ -10,11 +10,11 @@ from onnx.backend.test.case.node import collect_testcases
 
 import tenon
 
-NAMES = """Add And BatchNormalization Cast Clip Col2Im Concat Constant ConstantOfShape Conv Div Equal Erf
-Expand Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GreaterOrEqual Identity
-InstanceNormalization IsNaN LayerNormalization LessOrEqual MatMul Max MaxPool Min Mod Mul Pad Pow Range
-ReduceL2 ReduceMean ReduceSum Relu Reshape Shape Slice Softmax Split Sqrt Squeeze Sub Tanh Tile
-Transpose Unique Unsqueeze Where"""
+NAMES = """Add And BatchNormalization Cast Clip Col2Im Concat Constant ConstantOfShape Conv Div
+Equal Erf Expand Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GreaterOrEqual
+Identity InstanceNormalization IsNaN LayerNormalization LessOrEqual MatMul Max MaxPool Min Mod Mul
+Pad Pow Range ReduceL2 ReduceMean ReduceSum Relu Reshape Shape Slice Softmax Split Sqrt Squeeze Sub
+Tanh Tile Transpose Unique Unsqueeze Where"""
 TYPES = set(NAMES.split())
 NEWEST_OPSET = 27
 DTYPES = {*range(1, 8), *range(9, 14), onnx.TensorProto.BFLOAT16}

@@ -319,7 +319,7 @@ class Model:
         return {item.name.decode(): item.count for item in listed}
 
     def why_rows_mix(self, inputs: Mapping[str, torch.Tensor]) -> str:
-        """Why requests like this could not be joined, or "". The inputs are in the model's order."""
+        """Why such requests could not be joined, or "". The inputs are in the model's order."""
         with ExitStack() as cleanup:
             handle = cleanup.enter_context(request(self._device, self._runtime))
             given = (_Tensor * len(inputs))(*(from_torch(x, cleanup)[0] for x in inputs.values()))
@@ -333,7 +333,7 @@ class Model:
     def bound(
         self, inputs: Mapping[str, torch.Tensor], budget: int = 0
     ) -> Iterator[tuple[Callable[[], None], Any]]:
-        """A function that runs the model and waits, and the outputs, which its first call allocates."""
+        """A function that runs the model and waits, and the outputs that it then allocates."""
         with ExitStack() as cleanup:
             handle = cleanup.enter_context(request(self._device, self._runtime, budget))
             given = (_Tensor * len(inputs))(*(from_torch(x, cleanup)[0] for x in inputs.values()))

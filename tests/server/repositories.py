@@ -39,7 +39,7 @@ def centred(g: Graph, x: str) -> str:
 
 
 def slow(g: Graph, x: str) -> str:
-    """Returns x, after work that grows with the cube of its width. A width of FOREVER takes hours."""
+    """Returns x, after work that grows with the cube of its width. FOREVER takes an hour."""
     square = g.MatMul(g.Unsqueeze(x, [2]), g.Unsqueeze(x, [1]))
     for _ in range(1000):
         square = g.Tanh(g.MatMul(square, square))

@@ -44,7 +44,7 @@ def send(server, name, body):
 
 
 def occupy(server, stack):
-    """Gives the slow model's only worker a request that will not end, and returns its connection."""
+    """Gives the slow model's only worker endless work, and returns that connection."""
     first = stack.enter_context(send(server, "slow", ENDLESS))
     until(lambda: server.metrics()["tenon_memory_live_bytes"] > 4 * FOREVER**2)
     return first
@@ -58,7 +58,7 @@ def open_socket(server, start=b""):
 
 
 def head(length):
-    return f"POST {infer_path('quick')} HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n".encode()
+    return b"POST /v2/models/quick/infer HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % length
 
 
 @pytest.mark.parametrize("start", [b"", b"GET /v2 HT", head(99) + b"{"])

@@ -83,7 +83,8 @@ def time_gpu(programs: Path, model: Path, request: Path) -> None:
     def report(title: str, crowd: Any, lone: Any) -> None:
         rate, latency = crowd["answered"]["per_second"], lone["answered"]["median_us"]
         print(
-            f"{title}: {rate:,.0f} a second for {CLIENTS} clients ({rate * batched / BATCH / 1e6:.0%}); {latency} µs for one ({latency - alone:+.0f})",
+            f"{title}: {rate:,.0f} a second for {CLIENTS} clients",
+            f"({rate * batched / BATCH / 1e6:.0%}); {latency} µs for one ({latency - alone:+.0f})",
             flush=True,
         )
 
@@ -112,7 +113,8 @@ def overload(programs: Path, model: Path, request: Path, seconds: int) -> None:
             time.sleep(seconds / 10)
             status = Path(f"/proc/{server.process.pid}/status").read_text()
             print(
-                f"after {tenth * seconds // 10} s: {int(re.findall(r'VmRSS:(.*)kB', status)[0]) // 1024} MiB",
+                f"after {tenth * seconds // 10} s:",
+                f"{int(re.findall(r'VmRSS:(.*)kB', status)[0]) // 1024} MiB",
                 flush=True,
             )
         share = flood.result()["answered"]["per_second"] / capacity
