@@ -67,7 +67,7 @@ static tenon_status check_rows(attempt *a, tenon_request *request) {
   const tenon_model *model = a->slot->batcher->model;
   tenon_status status = tenon_model_check_rows(request, model, a->inputs, a->input_count);
   FOR_EACH_SEAT(seat, a) {
-    if (status == TENON_OK && seat->rows > 1)
+    if (status == TENON_OK && seat->job && seat->rows > 1)
       status = tenon_model_check_rows(request, model, seat->job->inputs, a->input_count);
   }
   a->mixes_rows = status == TENON_UNSUPPORTED;

@@ -77,7 +77,7 @@ static tn_value *solve_op(const search *s, const goal *g, tn_match match) {
   const bool commutes = tn_is_call_of(node, "add") || tn_is_call_of(node, "mul");
   tn_value *found = NULL;
   for (int swapped = 0; !found && swapped <= commutes; swapped++) {
-    goal inputs[3];
+    goal inputs[3] = {0};
     for (int i = 0; i < count; i++)
       inputs[i] =
           (goal){parts[i], node->inputs[i ^ swapped], i + 1 < count ? &inputs[i + 1] : g->next};

@@ -77,7 +77,7 @@ static void assume_plain_stack(fact *f, int axis) {
   f->turn = f->tensors[ONE].shape[axis];
 }
 
-// ---- Three ways to relate a node's result. Each leaves it unrelated if it cannot. ----
+// ---- Ways to relate a node's result. Each leaves it unrelated if it cannot. ----
 
 static void relate_by_elements(const prover *p, fact *y) {
   const tenon_tensor *one = &y->tensors[ONE], *all = &y->tensors[ALL];
@@ -105,7 +105,7 @@ static void relate_reshaped(const fact *x, int axis, fact *y) {
 }
 
 // Every stacked input must carry its rows to `axis`, and every shared one be broadcast along it.
-static bool carries_rows(const prover *p, int axis, fact *y) {
+static void relate_by_axis(const prover *p, int axis, fact *y) {
   const tenon_tensor *result = &y->tensors[ONE];
   int64_t turn = 0;
   for (int i = 0; i < p->node->first_host_input; i++) {
@@ -115,16 +115,15 @@ static bool carries_rows(const prover *p, int axis, fact *y) {
           tn_follow_axis(p->node, p->options[ALL], p->inputs[ALL], i, from, result->rank) == axis;
       const int64_t size = x->tensors[ONE].shape[from];
       if (x->relation == STACKED && from == x->axis) {
-        if (!arrives || size != result->shape[axis] || (turn && turn != x->turn)) return false;
+        if (!arrives || size != result->shape[axis] || (turn && turn != x->turn)) return;
         turn = x->turn;
       } else if (arrives && size != 1) {
-        return false;
+        return;
       }
     }
   }
   assume_plain_stack(y, axis);
   if (turn) y->turn = turn;
-  return true;
 }
 
 static void relate_by_rule(const prover *p, bool is_first_output, fact *y) {
@@ -142,7 +141,8 @@ static void relate_by_rule(const prover *p, bool is_first_output, fact *y) {
   const int axis = growing_axis(p, y);
   if (is_all_shared && tn_have_same_shape(&y->tensors[ONE], &y->tensors[ALL])) y->relation = SHARED;
   if (axis < 0 || !is_first_output) return;
-  reshapes ? relate_reshaped(p->given[0], axis, y) : (void)carries_rows(p, axis, y);
+  if (!reshapes) relate_by_axis(p, axis, y);
+  if (reshapes && p->given[0]) relate_reshaped(p->given[0], axis, y);
 }
 
 // Exporters pick from a mask with indices that count the rows. So this gathers from a tensor whose

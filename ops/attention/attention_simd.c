@@ -127,7 +127,7 @@ static void attend(const job *j, task *t, const float *keys) {
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {
   const job *j = context;
-  task t;
+  task t TN_FILLED_LATER;
   for (int64_t index = begin; index < end; index++) {
     t.head = j->first_head * j->given->group + index / j->query_blocks;
     t.top = index % j->query_blocks * QUERIES;

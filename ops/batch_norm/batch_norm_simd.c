@@ -228,7 +228,7 @@ TN_INLINE void apply_tile(tenon_dtype dtype, const job *j, tile *s) {
 
 static void sum_tiles(void *context, int64_t begin, int64_t end) {
   const job *j = context;
-  tile s;
+  tile s TN_FILLED_LATER;
   for (int64_t task = begin; task < end; task++) {
     place_tile(j, task, &s);
     TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, sum_tile, &j->norm, &s,
@@ -238,7 +238,7 @@ static void sum_tiles(void *context, int64_t begin, int64_t end) {
 
 static void apply_tiles(void *context, int64_t begin, int64_t end) {
   const job *j = context;
-  tile s;
+  tile s TN_FILLED_LATER;
   for (int64_t task = begin; task < end; task++) {
     place_tile(j, task, &s);
     TN_SPECIALIZE_FLOAT(j->norm.plan.dtype, apply_tile, j, &s);

@@ -43,6 +43,13 @@
   tenon_status name parameters { return name##_portable arguments; }
 #endif
 
+// For a large buffer on the stack, whose filling the static analyzer cannot follow.
+#ifdef __clang_analyzer__
+#define TN_FILLED_LATER = {0}
+#else
+#define TN_FILLED_LATER
+#endif
+
 // Memory of this type needs no more alignment than a float's.
 typedef float tn_lanes
     __attribute__((vector_size(TN_LANES * sizeof(float)), aligned(sizeof(float)), may_alias));

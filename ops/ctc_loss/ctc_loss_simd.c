@@ -189,7 +189,7 @@ static double run_sample(const recursion *s) {
   const wide likelihood = alpha_recursion(s);
   const double loss = 0 - (log(likelihood.mantissa) + likelihood.exponent * M_LN2);
   const bool zeroed = loss == INFINITY && s->ctc->options.zero_infinity;
-  if (s->ctc->grad) {
+  if (s->table) {
     if (isfinite(loss)) {
       beta_recursion(s, likelihood);
     } else {

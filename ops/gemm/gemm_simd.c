@@ -71,7 +71,7 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
                 first = t->top * stride + t->group * p->filters + left;
   // Whole vectors of float32 are summed where they belong.
   const bool is_direct = w->source.dtype == TENON_FLOAT32 && columns % TN_LANES == 0;
-  _Alignas(64) float own[MOST_BLOCK_ROWS * TN_PANEL_COLUMNS];
+  _Alignas(64) float own[MOST_BLOCK_ROWS * TN_PANEL_COLUMNS] TN_FILLED_LATER;
   t->sums = is_direct ? (float *)product->out + first : own;
   tn_tile tile = {.vectors = tn_vectors_for(columns),
                   .a_step = 1,
@@ -97,6 +97,7 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
   }
   if (!is_direct || tn_is_gelu(activation))
     tn_finish_sums(product, t->sums, tile.out_stride, t->rows, columns, first);
+  t->sums = NULL;
 }
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {

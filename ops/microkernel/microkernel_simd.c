@@ -24,8 +24,8 @@ TN_INLINE void multiply(int rows, int vectors, bool holds_pairs, const tn_tile *
   uintptr_t ahead = t->ahead;
   for (int64_t i = 0, at = 0; i < t->length;
        i++, at += t->a_step, panel += vectors, ahead += CACHE_LINE) {
-    __builtin_prefetch((const void *)ahead, 0,
-                       2);  // NOLINT(performance-no-int-to-ptr): it may be out of bounds.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be out of bounds.
+    __builtin_prefetch((const void *)ahead, 0, 2);
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
 #pragma GCC unroll 4

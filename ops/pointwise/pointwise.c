@@ -54,7 +54,7 @@ static tenon_status shape(tenon_call *call) {
   int rank = 0;
   int64_t sizes[TENON_MAX_RANK];
   TENON_REQUIRE(call->inputs[1] || !call->inputs[2], "c is given without b");
-  for (int i = 0; i < TN_POINTWISE_INPUTS && call->inputs[i]; i++) {
+  for (int i = 0; i < TN_POINTWISE_INPUTS && (i == 0 || call->inputs[i]); i++) {
     const tenon_tensor *x = call->inputs[i];
     TENON_TRY(tn_require_narrow_float(call, i));
     TENON_REQUIRE(tn_broadcast_with(x, 0, &rank, sizes), "%s and %s do not broadcast",

@@ -43,7 +43,7 @@ static void move(job *j, int operand, int64_t first, int count, float *values) {
     break;
 
 static void run_block(job *j, int64_t first, int count) {
-  _Alignas(64) float stack[TENON_DEEPEST_STACK][BLOCK];
+  _Alignas(64) float stack[TENON_DEEPEST_STACK][BLOCK] TN_FILLED_LATER;
   for (int place = 0, top = -1; place < j->program->length; place++) {
     const int word = j->program->words[place];
     // NOLINTBEGIN(clang-analyzer-*): compiling has shown that each word finds its operands.

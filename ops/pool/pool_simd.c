@@ -38,7 +38,7 @@ static void find_greatest(const tenon_call *call, const tn_window_range *under, 
                  first + ((z * a[1].pixels + y) * a[2].pixels + x) * images->shape[1], 1, count,
                  values);
         for (int64_t i = 0; i < count; i++)
-          greatest[i] = values[i] > greatest[i] || values[i] != values[i] ? values[i] : greatest[i];
+          greatest[i] = values[i] > greatest[i] || isnan(values[i]) ? values[i] : greatest[i];
       }
     }
   }

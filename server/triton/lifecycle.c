@@ -172,7 +172,7 @@ triton_error *TRITONBACKEND_ModelInitialize(triton_model *handle) {
   triton_error *error = to_triton(status);
   if (message) TRITONSERVER_MessageDelete(message);
   yyjson_doc_free(config);
-  if (error) free_model(loaded);
+  if (status != TENON_OK) free_model(loaded);
   return error;
 }
 
@@ -206,8 +206,9 @@ static void free_worker(worker *w) {
 
 triton_error *TRITONBACKEND_ModelInstanceInitialize(triton_instance *instance) {
   worker *w = calloc(1, sizeof *w);
-  triton_error *error = to_triton(w ? start_worker(instance, w) : OUT_OF_MEMORY());
-  if (error) free_worker(w);
+  const tenon_status status = w ? start_worker(instance, w) : OUT_OF_MEMORY();
+  triton_error *error = to_triton(status);
+  if (status != TENON_OK) free_worker(w);
   return error;
 }
 

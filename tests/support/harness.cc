@@ -108,7 +108,7 @@ void DeviceTest::TearDown() {
     auto stats = Sized<tenon_memory_stats>();
     EXPECT_OK(tenon_runtime_memory_stats(runtime(), device(), kind, &stats));
     // What a deferred deleter holds is freed by a later call, such as this.
-    if (stats.live.current) EXPECT_OK(tenon_runtime_trim_memory(runtime()));
+    EXPECT_OK(stats.live.current ? tenon_runtime_trim_memory(runtime()) : TENON_OK);
     EXPECT_OK(tenon_runtime_memory_stats(runtime(), device(), kind, &stats));
     EXPECT_EQ(stats.live.current, 0U) << "leaked";
   }
