@@ -36,7 +36,9 @@ static tenon_status split_lines(const char *text, size_t size, yyjson_mut_doc *d
   for (const char *line = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
        line[strspn(line, "\r\n")];) {
     const size_t length = strcspn(line, "\r\n");
-    if (!yyjson_mut_arr_add_strn(doc, labels, line, length)) return OUT_OF_MEMORY();
+    size_t kept = length;
+    while (kept && strchr(" \t", line[kept - 1])) kept--;
+    if (!yyjson_mut_arr_add_strn(doc, labels, line, kept)) return OUT_OF_MEMORY();
     line += length + (line[length] != 0) + (line[length] == '\r' && line[length + 1] == '\n');
   }
   char *json = yyjson_mut_val_write(labels, 0, NULL);

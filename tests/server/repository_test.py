@@ -110,7 +110,7 @@ def test_one_file_is_served_under_its_stem_and_followed(tmp_path):
         until(lambda: answer(server, "my.model", [[3]]) == [6])
 
 
-@pytest.mark.parametrize("labels", ["cat\ndog", "\ufeffcat\r\ndog\r\n\r\n"])
+@pytest.mark.parametrize("labels", ["cat \ndog", "\ufeffcat\r\ndog\r\n\r\n"])
 def test_a_config_as_windows_saves_it_and_a_pbtxt_that_is_reported(tmp_path, labels):
     folder = tmp_path / "models/m"
     save(folder.parent, "m", same)
