@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 // Changes only if a plugin built against older headers could no longer work.
-#define TENON_ABI_VERSION 2
+#define TENON_ABI_VERSION 3
 
 typedef struct tenon_plugin {
   uint32_t abi_version;
