@@ -87,9 +87,12 @@ static void weigh(const job *j, task *t, int64_t r, int64_t first, int64_t count
   }
   const float base = greatest == -INFINITY ? 0 : greatest,
               keep = tn_exp2((t->greatest[r] - base) * (float)M_LOG2E);
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < padded; i++)
-    sum += scores[i] = tn_exp2((scores[i] - base) * (float)M_LOG2E);
+#pragma omp simd
+  for (int64_t i = 0; i < padded; i++) scores[i] = tn_exp2((scores[i] - base) * (float)M_LOG2E);
+  // By lanes, even where the compiler would add them one by one, which rounds more.
+  tn_lanes sums = {0};
+  for (int64_t i = 0; i < padded; i += TN_LANES) sums += *(const tn_lanes *)&scores[i];
+  for (int i = 0; i < TN_LANES; i++) sum += sums[i];
   for (int64_t i = 0; first > 0 && i < j->value_depth; i++) t->out[r][i] *= keep;
   t->sum[r] = t->sum[r] * keep + sum;
   t->greatest[r] = greatest;
