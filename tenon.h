@@ -19,6 +19,7 @@
 #include "tenon/runtime.h"
 #include "tenon/status.h"
 #include "tenon/tensor.h"
+#include "tenon/vision_ops.h"
 #include "tenon/weights.h"
 
 // Of these headers. tenon_version gives the library's.

@@ -6,34 +6,48 @@
 #include "model/run/model.h"
 #include "tenon/host.h"
 
-static tenon_status summarize(tenon_model *model, tn_tallies *file_ops, tn_tallies *passes) {
+typedef struct tallies {
+  tn_tallies file_ops, passes, ops;
+} tallies;
+
+// Runs the passes on a graph, and then on the bodies that it still has.
+static tenon_status optimize(tenon_model *model, tn_graph *graph,
+                             const tenon_model_options *options, tallies *t) {
+  const tenon_status status = tn_run_passes(graph, options, &t->passes);
+  TENON_TRY(status == TENON_INVALID_ARGUMENT ? TENON_BAD_FILE : status);
+  TENON_TRY(tn_finish_graph(graph));
+  for (int i = 0; i < graph->nodes.count; i++)
+    TN_TRY_MEMORY(tn_tally(&graph->region, &t->ops, tn_op_name(graph->nodes.items[i]), 1));
+  for (int i = 0; i < graph->weights.count; i++)
+    model->summary.weight_bytes += (uint64_t)tn_bytes(graph->weights.items[i]->constant);
+  for (int i = 0; i < graph->bodies.count; i++) {
+    if (graph->bodies.items[i]->is_used)
+      TENON_TRY(optimize(model, graph->bodies.items[i], options, t));
+  }
+  return TENON_OK;
+}
+
+static tenon_status summarize(tenon_model *model, tallies *t) {
   tn_graph *graph = &model->graph;
   tenon_model_summary *summary = &model->summary;
-  tn_tallies ops = {0};
-  for (int i = 0; i < graph->nodes.count; i++)
-    TN_TRY_MEMORY(tn_tally(&graph->region, &ops, tn_op_name(graph->nodes.items[i]), 1));
-  for (int i = 0; i < graph->weights.count; i++)
-    summary->weight_bytes += (uint64_t)tn_bytes(graph->weights.items[i]->constant);
-  TN_TRY_MEMORY(tn_tally(&graph->region, file_ops, NULL, 0) &&
-                tn_tally(&graph->region, passes, NULL, 0) &&
-                tn_tally(&graph->region, &ops, NULL, 0));
+  TN_TRY_MEMORY(tn_tally(&graph->region, &t->file_ops, NULL, 0) &&
+                tn_tally(&graph->region, &t->passes, NULL, 0) &&
+                tn_tally(&graph->region, &t->ops, NULL, 0));
   summary->struct_size = sizeof *summary;
   summary->input_count = graph->inputs.count;
   summary->output_count = graph->outputs.count;
-  summary->file_ops = file_ops->items;
-  summary->passes = passes->items;
-  summary->ops = ops.items;
+  summary->file_ops = t->file_ops.items;
+  summary->passes = t->passes.items;
+  summary->ops = t->ops.items;
   return TENON_OK;
 }
 
 static tenon_status build(tenon_model *model, tenon_runtime *runtime, const tn_onnx_source *source,
                           const tenon_model_options *options) {
-  tn_tallies file_ops = {0}, passes = {0};
-  TENON_TRY(tn_read_onnx(source, options, &model->graph, &file_ops, &model->summary.opset));
-  const tenon_status status = tn_run_passes(&model->graph, options, &passes);
-  TENON_TRY(status == TENON_INVALID_ARGUMENT ? TENON_BAD_FILE : status);
-  TENON_TRY(tn_finish_graph(&model->graph));
-  TENON_TRY(summarize(model, &file_ops, &passes));
+  tallies t = {0};
+  TENON_TRY(tn_read_onnx(source, options, &model->graph, &t.file_ops, &model->summary.opset));
+  TENON_TRY(optimize(model, &model->graph, options, &t));
+  TENON_TRY(summarize(model, &t));
   return tn_place_model(model, runtime, options);
 }
 
@@ -87,7 +101,7 @@ tenon_status tenon_model_parse(tenon_runtime *runtime, const void *bytes, size_t
 void tenon_model_destroy(tenon_model *model) {
   if (!model) return;
   for (int i = 0; i < model->device_count; i++)
-    tn_free_placement(model, atomic_load(&model->placements[i]));
+    tn_free_placement(&model->graph, atomic_load(&model->placements[i]));
   tn_free_graph(&model->graph);
   pthread_mutex_destroy(&model->placing);
   tenon_host_free(model);

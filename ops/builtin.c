@@ -19,6 +19,7 @@
   X(avg_pool2d)           \
   TENON_UNARY_OPS(X)      \
   TENON_BINARY_OPS(X)     \
+  TENON_BITWISE_OPS(X)    \
   TENON_COMPARISON_OPS(X) \
   TENON_REDUCTION_OPS(X)  \
   X(pointwise)            \
@@ -36,7 +37,15 @@
   X(pad)                  \
   X(tile)                 \
   X(arange)               \
-  X(first_occurrence)
+  X(first_occurrence)     \
+  X(scatter_nd)           \
+  X(topk)                 \
+  X(cumsum)               \
+  X(cumprod)              \
+  X(avg_pool)             \
+  X(resize)               \
+  X(nms)                  \
+  X(rand_like)
 
 #define DECLARE(name, ...) extern const tenon_op tn_##name##_op;
 #define LIST(name, ...) &tn_##name##_op,

@@ -3,7 +3,7 @@
 #include "model/ir/infer.h"
 
 void tn_begin_graph(tn_graph *graph, tenon_request *host) {
-  *graph = (tn_graph){.host = host, .node_name = "", .stand_in = {.rank = -1}};
+  *graph = (tn_graph){.host = host, .node_name = "", .stand_in = {.rank = -1, .declared_rank = -1}};
   for (int i = 0; i < TENON_MAX_OUTPUTS; i++) graph->stand_ins[i] = &graph->stand_in;
 }
 
@@ -23,18 +23,28 @@ tn_value *tn_add_value(tn_graph *graph) {
   tn_value *value = graph->status == TENON_OK ? TN_NEW(&graph->region, tn_value, 1) : NULL;
   if (!value || !TN_APPEND(&graph->region, &graph->values, value))
     return tn_fail_graph(graph, TENON_OUT_OF_MEMORY);
-  *value = (tn_value){
-      .rank = -1, .id = graph->values.count - 1, .last_use = -1, .last_read = -1, .weight = -1};
+  *value = (tn_value){.rank = -1,
+                      .id = graph->values.count - 1,
+                      .declared_rank = -1,
+                      .last_use = -1,
+                      .last_read = -1,
+                      .weight = -1};
+  tn_outermost(graph)->values_made++;
   return value;
 }
 
 tn_value *tn_add_constant(tn_graph *graph, tenon_tensor *tensor) {
+  tn_outermost(graph)->constant_bytes += (size_t)tn_bytes(tensor);
+  tn_outermost(graph)->constant_elements += (size_t)tn_count(tensor);
+  return tn_share_constant(graph, tensor);
+}
+
+tn_value *tn_share_constant(tn_graph *graph, tenon_tensor *tensor) {
   tn_value *value = tn_add_value(graph);
   if (graph->status != TENON_OK) {
     tenon_tensor_release(tensor);
     return value;
   }
-  graph->constant_bytes += (size_t)tn_bytes(tensor);
   const tenon_status status = tn_make_constant(graph, value, tensor);
   return status == TENON_OK ? value : tn_fail_graph(graph, status);
 }
@@ -58,6 +68,7 @@ tn_value *tn_add_scalar(tn_graph *graph, tenon_dtype dtype, double number) {
 
 tn_value *tn_add_cast(tn_graph *graph, tn_value *x, tenon_dtype dtype) {
   if (!x || graph->status != TENON_OK || (dtype && x->dtype == dtype)) return x;
+  if (dtype == TENON_FLOAT32 && x->as_float32) return x->as_float32;
   if (!dtype) {
     return tn_fail_graph(
         graph,
@@ -113,6 +124,16 @@ static tenon_status append(tn_graph *graph, tn_node *node, tn_fold_policy policy
     if (node->inputs[i]) node->inputs[i]->uses++;
   }
   return TN_APPEND(&graph->region, &graph->nodes, node) ? TENON_OK : TENON_OUT_OF_MEMORY;
+}
+
+tenon_status tn_add_opaque_node(tn_graph *graph, const tenon_op *op, tn_values inputs,
+                                int output_count, tn_node **out) {
+  TENON_TRY(new_node(graph, inputs, output_count, out));
+  (*out)->op = op;
+  (*out)->is_opaque = true;
+  // A loop's inputs keep their places.
+  (*out)->input_count = (*out)->first_host_input = inputs.count;
+  return append(graph, *out, is_all_small);
 }
 
 // Copies the options into the graph, with the lists and strings that they point to.

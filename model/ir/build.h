@@ -51,7 +51,7 @@ typedef struct tn_call {
   tn_values inputs;
   tn_attributes attributes;
   const void *options;  // Instead of attributes. The struct is copied, but not what it points to.
-  // Attributes that are set from integer values, unless those are NULL.
+  // Attributes that are set from values, of integers or float64, unless those are NULL.
   struct {
     const char *name;
     tn_value *value;
@@ -79,10 +79,15 @@ tn_value **tn_add_like(tn_graph *graph, const tn_node *node, tn_value *const *in
 #define TN_VIEW(graph, op, ...) \
   tn_add_shape_op(graph, op, TN_VALUES(__VA_ARGS__), (tenon_int_list){0})
 
+// One that no pass looks into. The caller says what is known of its outputs.
+tenon_status tn_add_opaque_node(tn_graph *graph, const tenon_op *op, tn_values inputs,
+                                int output_count, tn_node **out);
+
 // One of which nothing is known yet.
 tn_value *tn_add_value(tn_graph *graph);
-// Takes over the reference.
+// These two take over the reference. The second is for a tensor that has been counted already.
 tn_value *tn_add_constant(tn_graph *graph, tenon_tensor *tensor);
+tn_value *tn_share_constant(tn_graph *graph, tenon_tensor *tensor);
 tn_value *tn_add_values(tn_graph *graph, const void *values, tenon_dtype dtype, int rank,
                         const int64_t *shape);
 tn_value *tn_add_list(tn_graph *graph, tenon_int_list list);

@@ -3,25 +3,34 @@
 #include "tenon/kernel.h"
 #include "tenon/ops.h"
 
+static tenon_status bind_one(tn_region *region, const tenon_attribute *attribute,
+                             const tenon_tensor *x, char *options) {
+  const bool is_real = attribute->type == TENON_ATTR_FLOAT || attribute->type == TENON_ATTR_FLOATS,
+             is_list = attribute->type == TENON_ATTR_INTS || attribute->type == TENON_ATTR_FLOATS;
+  const int64_t count = tn_count(x), most = is_list ? 2 * TENON_MAX_RANK : 1;
+  if (!is_real) TENON_TRY(tn_check_list(attribute->name, x, most));
+  TENON_REQUIRE(x->rank <= 1 && count <= most && (is_list || count == 1) &&
+                    (!is_real || x->dtype == TENON_FLOAT64),
+                "%s has shape %s, but must be %s", attribute->name, TN_SHAPE_OF(x),
+                is_list ? "a short list" : "one number");
+  // tn_item moves a float64's bits unchanged.
+  int64_t *items = TN_NEW(region, int64_t, count + 1);
+  TN_TRY_MEMORY(items);
+  for (int i = 0; i < count; i++) items[i] = tn_item(x, i);
+  const tenon_int_list list = {items, count};
+  memcpy(options + attribute->offset, is_list ? (const void *)&list : items,
+         is_list ? sizeof list : sizeof *items);
+  return TENON_OK;
+}
+
 tenon_status tn_bind_options(tn_region *region, const tn_node *node,
                              const tenon_tensor *const *inputs, const void **out) {
   *out = node->options;
   if (!node->op || node->first_host_input == node->input_count) return TENON_OK;
   char *options = tn_region_copy(region, node->options, *(const size_t *)node->options);
   TN_TRY_MEMORY(options);
-  for (int i = node->first_host_input; i < node->input_count; i++) {
-    const tenon_attribute *attribute = node->bound[i - node->first_host_input];
-    TENON_TRY(tn_check_list(attribute->name, inputs[i], 2 * TENON_MAX_RANK));
-    const int64_t count = tn_length(inputs[i]);
-    int64_t *items = TN_NEW(region, int64_t, count + 1);
-    TN_TRY_MEMORY(items);
-    for (int j = 0; j < count; j++) items[j] = tn_item(inputs[i], j);
-    if (attribute->type == TENON_ATTR_INT) {
-      memcpy(options + attribute->offset, items, sizeof *items);
-    } else {
-      memcpy(options + attribute->offset, &(tenon_int_list){items, count}, sizeof(tenon_int_list));
-    }
-  }
+  for (int i = node->first_host_input; i < node->input_count; i++)
+    TENON_TRY(bind_one(region, node->bound[i - node->first_host_input], inputs[i], options));
   *out = options;
   return TENON_OK;
 }

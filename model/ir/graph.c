@@ -39,7 +39,7 @@ bool tn_is_call_among(const tn_node *node, const char *const *ops) {
 #define NAME_OF_ROW(op, ...) #op,
 
 bool tn_is_unary(const tn_node *node) {
-  return TN_IS_CALL_AMONG(node, TENON_UNARY_OPS(NAME_OF_ROW) NULL);
+  return TN_IS_CALL_AMONG(node, TENON_FUSIBLE_UNARY_OPS(NAME_OF_ROW) NULL);
 }
 bool tn_is_binary(const tn_node *node) {
   return TN_IS_CALL_AMONG(node, TENON_BINARY_OPS(NAME_OF_ROW) NULL);
@@ -47,7 +47,16 @@ bool tn_is_binary(const tn_node *node) {
 
 bool tn_is_elementwise(const tn_node *node) {
   return tn_is_unary(node) || tn_is_binary(node) ||
-         TN_IS_CALL_AMONG(node, TENON_COMPARISON_OPS(NAME_OF_ROW) "where");
+         TN_IS_CALL_AMONG(node, TENON_RARE_UNARY_OPS(NAME_OF_ROW) TENON_BITWISE_OPS(NAME_OF_ROW)
+                                    TENON_COMPARISON_OPS(NAME_OF_ROW) "where");
+}
+
+tenon_status tn_check_kind(const tn_value *value, const tenon_tensor *tensor) {
+  TENON_REQUIRE((!value->dtype || value->dtype == tensor->dtype) &&
+                    (value->rank < 0 || value->rank == tensor->rank),
+                "its result is %s%s, which is not what the file declares",
+                tenon_dtype_name(tensor->dtype), TN_SHAPE_OF(tensor));
+  return TENON_OK;
 }
 
 bool tn_tally(tn_region *region, tn_tallies *tallies, const char *name, int64_t count) {
@@ -97,6 +106,8 @@ tenon_status tn_finish_graph(tn_graph *graph) {
                                                     : ON_HOST;
       TN_TRY_MEMORY(note_use(graph, node->inputs[j], kept, kind));
     }
+    for (int j = 0; node->control && j < 2 && node->control->bodies[j]; j++)
+      node->control->bodies[j]->is_used = true;
     find_twin(graph, node, kept);
     graph->nodes.items[kept++] = node;
   }
@@ -122,6 +133,7 @@ tenon_status tn_finish_graph(tn_graph *graph) {
 }
 
 void tn_free_graph(tn_graph *graph) {
+  for (int i = 0; i < graph->bodies.count; i++) tn_free_graph(graph->bodies.items[i]);
   for (int i = 0; i < graph->values.count; i++)
     tenon_tensor_release(graph->values.items[i]->constant);
   tn_region_free(&graph->region);

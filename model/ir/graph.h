@@ -15,6 +15,7 @@
 enum { TN_MOST_HOST_ELEMENTS = 256 };
 
 typedef struct tn_node tn_node;
+typedef struct tn_graph tn_graph;
 
 typedef struct tn_value {
   tn_node *producer;  // NULL for an input or a constant.
@@ -26,6 +27,13 @@ typedef struct tn_value {
   struct tn_value *replacement;  // What a pass has put in its place.
   struct tn_value *fallback;     // An optional input's constant.
   int id;
+
+  // While the graph is read.
+  int declared_rank;            // The file's word, or -1. It is taken only where a rank is needed.
+  struct tn_value *as_float32;  // A cheaper way to what a cast would give.
+  const tn_graph *captor;       // The latest body to capture it, and its value there.
+  struct tn_value *captured;
+  const struct tn_sequence *sequence;  // If it stands for one. No node ever gets such a value.
 
   // Set by tn_finish_graph. The first two are nodes' indices, or past them for an output.
   int last_use;
@@ -48,18 +56,25 @@ typedef enum tn_shape_op {
   TN_RANGE_LENGTH,  // (start, limit, step)
 } tn_shape_op;
 
-enum { TN_MOST_PARAMETERS = 3, TN_MOST_BOUND = 2 };
+enum { TN_MOST_PARAMETERS = 3, TN_MOST_BOUND = 3 };
 
 // The inputs of matmul, conv and layer_norm.
 enum { TN_X, TN_WEIGHT, TN_BIAS, TN_RESIDUAL };
 
-// Either a call of an op, or a shape op with its parameters.
+// See control.h. A branch has two bodies, and a loop one.
+typedef struct tn_control {
+  tn_graph *bodies[2];
+  int states, sequences;
+} tn_control;
+
+// A call of an op, a shape op with its parameters, or a control node, which is opaque.
 struct tn_node {
   const char *name;  // From the file.
   const tenon_op *op;
   const void *options;
   tn_shape_op shape_op;
   int64_t parameters[TN_MOST_PARAMETERS];
+  const tn_control *control;
   tn_value **inputs, **outputs;  // An absent input is NULL.
   int input_count, output_count;
   // The inputs from here on are read on the host. For an op, they set the `bound` attributes.
@@ -83,13 +98,23 @@ typedef TN_LIST(tenon_model_tally) tn_tallies;
 
 typedef enum tn_precision { TN_FP32, TN_TF32, TN_FP16, TN_BF16 } tn_precision;
 
-typedef struct tn_graph {
+struct tn_graph {
   tn_region region;
   TN_LIST(tn_node *) nodes;
   TN_LIST(tn_value *) values;
   TN_LIST(tn_value *) weights;
   tn_ports inputs, outputs;
-  size_t constant_bytes;  // Of those that were read.
+  TN_LIST(tn_graph *) bodies;
+
+  // For a body.
+  tn_graph *outer;
+  int place;     // Among the outer graph's bodies.
+  bool is_used;  // Set by tn_finish_graph on the outer graph.
+  TN_LIST(tn_value *) captures;
+
+  // The outermost graph counts these for its bodies too.
+  size_t constant_bytes, constant_elements;  // Of those that were read.
+  int64_t folded_bytes, values_made;
 
   // While it is being built; see build.h.
   tn_precision precision;
@@ -97,7 +122,12 @@ typedef struct tn_graph {
   tenon_status status;
   const char *node_name;
   tn_value stand_in, *stand_ins[TENON_MAX_OUTPUTS];
-} tn_graph;
+};
+
+static inline tn_graph *tn_outermost(tn_graph *graph) {
+  while (graph->outer) graph = graph->outer;
+  return graph;
+}
 
 // Drops the dead nodes and unused constants, and numbers what is left.
 tenon_status tn_finish_graph(tn_graph *graph);
@@ -117,16 +147,32 @@ static inline bool tn_is_call_of(const tn_node *node, const char *op) {
 bool tn_is_call_among(const tn_node *node, const char *const *ops);
 #define TN_IS_CALL_AMONG(node, ...) tn_is_call_among(node, (const char *const[]){__VA_ARGS__, NULL})
 
-// These three are the families of tenon/op_families.h. The last adds the comparisons and `where`.
+// These three are the families of tenon/op_families.h. The first has only those that
+// `pointwise` takes, and the last has all, and `where`.
 bool tn_is_unary(const tn_node *node);
 bool tn_is_binary(const tn_node *node);
 bool tn_is_elementwise(const tn_node *node);
+
+static inline bool tn_is_integer(const tn_value *value) {
+  return value->dtype && value->dtype < TENON_FLOAT16;
+}
+
+// Fails unless the tensor has the type and rank that loading relied on, some of which was the
+// file's word.
+tenon_status tn_check_kind(const tn_value *value, const tenon_tensor *tensor);
 
 static inline tn_value *tn_input(const tn_node *node, int index) {
   return index < node->input_count ? node->inputs[index] : NULL;
 }
 
 static inline bool tn_reads_only_shape(const tn_node *node) { return node->shape_op == TN_SHAPE; }
+
+// A tensor's type, shape and strides, without its memory.
+static inline tenon_tensor tn_layout_of(tenon_tensor tensor) {
+  tensor.data = tensor.storage = NULL;
+  tensor.device = (tenon_device){0};
+  return tensor;
+}
 
 // These also measure a description, which has no storage.
 static inline int64_t tn_count(const tenon_tensor *tensor) {

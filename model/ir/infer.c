@@ -63,8 +63,11 @@ static int rank_of_call(const tn_node *node, int output) {
     return if_known(rank, rank_of(node, 1), rank + rank_of(node, 1) - 1);
   if (tn_is_call_of(node, "conv")) return widened(node, rank_of(node, 1), TN_RESIDUAL);
   if (TN_IS_CALL_AMONG(node, "arange", "first_occurrence")) return 1;
-  const bool keeps_rank =
-      TN_IS_CALL_AMONG(node, "copy", "softmax", "batch_norm", "max_pool", "concat", "pad", "tile");
+  if (TN_IS_CALL_AMONG(node, "argmax", "nms")) return if_known(rank, rank - 1, rank - 1);
+  if (tn_is_call_of(node, "col2im")) return if_known(0, length_of(node, 1), 2 + length_of(node, 1));
+  const bool keeps_rank = TN_IS_CALL_AMONG(node, "copy", "softmax", "log_softmax", "batch_norm",
+                                           "max_pool", "avg_pool", "concat", "pad", "tile",
+                                           "resize", "scatter_nd", "topk", "cumsum", "cumprod");
   return keeps_rank ? rank : UNKNOWN;
 }
 
@@ -73,8 +76,8 @@ static tenon_dtype dtype_of(const tn_node *node, int output) {
   if (!node->op) return tn_is_view(node) ? first : TENON_INT64;
   if (tn_is_call_of(node, "layer_norm") && output > 0)
     return first == TENON_FLOAT64 || !first ? first : TENON_FLOAT32;
-  if (output > 0) return TENON_INT64;
-  if (TN_IS_CALL_AMONG(node, TENON_COMPARISON_OPS(NAME_OF_ROW) NULL)) return TENON_BOOL;
+  if (output > 0 || tn_is_call_of(node, "argmax")) return TENON_INT64;
+  if (TN_IS_CALL_AMONG(node, TENON_COMPARISON_OPS(NAME_OF_ROW) "nms")) return TENON_BOOL;
   if (tn_is_call_of(node, "where")) return node->inputs[1]->dtype;
   tenon_dtype wanted = 0;
   if (tn_is_call_of(node, "pointwise"))

@@ -1,11 +1,12 @@
 // From a file's bytes to its graph and opset.
 #include <sys/mman.h>
 
-#include "model/onnx/reader.h"
+#include "model/onnx/node.h"
 
 enum { DEEPEST_NESTING = 100 };
 // Two bytes of a file can stand for a hundred in memory, which real models come nowhere near.
 #define MOST_PARSED_BYTES(size) ((UINT64_C(1) << 30) + 8 * (size))
+#define MOST_PARTS(size) (500000 + (size))
 
 tenon_status tn_refuse_other_formats(const char *bytes, size_t size) {
   static const struct {
@@ -48,22 +49,20 @@ static void *allocate(upb_alloc *base, void *memory, size_t old_size, size_t siz
   return tenon_host_alloc(size, 1);
 }
 
-static tenon_status read_opset(const onnx_ModelProto *model, int *out) {
-  size_t count;
-  const onnx_OperatorSetIdProto *const *imports = onnx_ModelProto_opset_import(model, &count);
-  TN_REQUIRE_VALID(count > 0, "the file names no opset, so it is truncated or not an ONNX model");
+tenon_status tn_read_opset(const onnx_OperatorSetIdProto *const *imports, size_t count,
+                           int *opset) {
   for (size_t i = 0; i < count; i++) {
     const upb_StringView domain = onnx_OperatorSetIdProto_domain(imports[i]);
     const int64_t version = onnx_OperatorSetIdProto_version(imports[i]);
-    if (domain.size && !tn_view_is(domain, "ai.onnx")) continue;
-    if (version < TN_OLDEST_OPSET || version > TN_NEWEST_OPSET) {
+    if (!tn_is_standard(domain)) continue;
+    if (version < 1 || version > TN_NEWEST_OPSET) {
       return TENON_FAIL(TENON_UNSUPPORTED,
                         "the opset is %" PRId64
-                        ", but Tenon reads %d to %d; export the model with one of those, or use "
+                        ", but Tenon reads 1 to %d; export the model with one of those, or use "
                         "onnx.version_converter",
-                        version, TN_OLDEST_OPSET, TN_NEWEST_OPSET);
+                        version, TN_NEWEST_OPSET);
     }
-    *out = (int)version;
+    *opset = (int)version;
   }
   return TENON_OK;
 }
@@ -85,7 +84,12 @@ static tenon_status decode(tn_reader *reader, const char *bytes, size_t size, up
                                           ? "the file is truncated or damaged"
                                           : "the file is damaged, or is not an ONNX model");
   }
-  TENON_TRY(read_opset(model, &reader->opset));
+  size_t count;
+  const onnx_OperatorSetIdProto *const *imports = onnx_ModelProto_opset_import(model, &count);
+  TN_REQUIRE_VALID(count > 0, "the file names no opset, so it is truncated or not an ONNX model");
+  TENON_TRY(tn_read_opset(imports, count, &reader->opset));
+  TENON_TRY(tn_list_functions(reader, model));
+  reader->most_parts = MOST_PARTS((int64_t)size);
   TENON_TRY(tn_read_graph(reader, onnx_ModelProto_graph(model), types));
   return tn_close_external_data(reader);
 }

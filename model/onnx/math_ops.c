@@ -1,27 +1,20 @@
-// Elementwise ops, reductions and products.
+// Elementwise ops and products.
+#include <math.h>
+
 #include "model/onnx/node.h"
 
-static void direct(tn_onnx_node *n) {
-  n->out[0] = TN_CALL(n->graph, n->op, .inputs = {n->in, n->input_count});
+void tn_lower_formula(tn_onnx_node *n) {
+  tn_value *x = n->in[0], *y = n->in[1], *z = n->in[2];
+  n->out[0] = TN_FORMULA(n->graph, n->op, x, y, z);
 }
 
 // For the ops that Tenon has only in the float types.
 static tn_value *as_float(tn_onnx_node *n, tn_value *x) {
-  return tn_is_integer(x) ? tn_add_cast(n->graph, x, TENON_FLOAT64) : x;
+  return x && tn_is_integer(x) ? tn_add_cast(n->graph, x, TENON_FLOAT64) : x;
 }
 
-static tn_value *as_first_input(tn_onnx_node *n, tn_value *y) {
-  return n->in[0]->dtype ? tn_add_cast(n->graph, y, n->in[0]->dtype) : y;
-}
-
-static void through_float(tn_onnx_node *n) {
-  n->out[0] = as_first_input(n, TN_OP(n->graph, n->op, as_float(n, n->in[0])));
-}
-
-static void relu(tn_onnx_node *n) {
-  tn_value *x = n->in[0];
-  n->out[0] = tn_is_integer(x) ? TN_OP(n->graph, "maximum", x, tn_add_scalar(n->graph, x->dtype, 0))
-                               : TN_OP(n->graph, "relu", x);
+static void error_function(tn_onnx_node *n) {
+  n->out[0] = tn_like_first_input(n, TN_OP(n->graph, "erf", as_float(n, n->in[0])));
 }
 
 static bool is_float_of(const tn_value *value, double number) {
@@ -31,6 +24,10 @@ static bool is_float_of(const tn_value *value, double number) {
 
 static void clip(tn_onnx_node *n) {
   tn_value *x = n->in[0], *least = n->in[1], *most = n->in[2];
+  if (n->reader->opset < 11) {
+    least = tn_add_scalar(n->graph, x->dtype, tn_float(n, "min", -INFINITY));
+    most = tn_add_scalar(n->graph, x->dtype, tn_float(n, "max", INFINITY));
+  }
   if (x->dtype == TENON_FLOAT32 && is_float_of(least, 0) && is_float_of(most, 6)) {
     n->out[0] = TN_OP(n->graph, "relu6", x);
     return;
@@ -39,17 +36,22 @@ static void clip(tn_onnx_node *n) {
   n->out[0] = most ? TN_OP(n->graph, "minimum", x, most) : x;
 }
 
-static void gelu(tn_onnx_node *n) {
-  const bool is_approximate = tn_choice(n, "approximate", (const char *[]){"none", "tanh", NULL});
-  n->out[0] = TN_OP(n->graph, is_approximate ? "gelu_tanh" : "gelu", n->in[0]);
-}
-
-static void is_nan(tn_onnx_node *n) {
-  n->out[0] = TN_OP(n->graph, "not_equal", n->in[0], n->in[0]);
+static void is_inf(tn_onnx_node *n) {
+  tn_value *x = n->in[0];
+  // Nothing equals NaN.
+  const double low = tn_int(n, "detect_negative", 1) ? -INFINITY : NAN,
+               high = tn_int(n, "detect_positive", 1) ? INFINITY : NAN;
+  n->out[0] = TN_FORMULA(n->graph, "x == low | x == high", x, low, high);
 }
 
 static void mod(tn_onnx_node *n) {
   n->out[0] = TN_OP(n->graph, tn_int(n, "fmod", 0) ? "fmod" : "remainder", n->in[0], n->in[1]);
+}
+
+static void shift(tn_onnx_node *n) {
+  const bool is_right = tn_choice(n, "direction", (const char *[]){"LEFT", "RIGHT", NULL});
+  n->out[0] =
+      TN_OP(n->graph, is_right ? "bitwise_right_shift" : "bitwise_left_shift", n->in[0], n->in[1]);
 }
 
 // The exponent may have any type. The work is done in one that holds both.
@@ -63,7 +65,7 @@ static void power(tn_onnx_node *n) {
     x = tn_add_cast(n->graph, x, common);
     y = tn_add_cast(n->graph, y, common);
   }
-  n->out[0] = as_first_input(n, TN_OP(n->graph, "pow", x, y));
+  n->out[0] = tn_like_first_input(n, TN_OP(n->graph, "pow", x, y));
 }
 
 static void fold_inputs(tn_onnx_node *n) {
@@ -71,30 +73,14 @@ static void fold_inputs(tn_onnx_node *n) {
   for (int i = 1; i < n->input_count; i++) n->out[0] = TN_OP(n->graph, n->op, n->out[0], n->in[i]);
 }
 
-static tn_value *reduce_over(tn_onnx_node *n, tn_value *x, tn_value *axes, bool keeps) {
-  return TN_CALL(n->graph, n->op, .inputs = TN_VALUES(x),
-                 .attributes = TN_ATTRIBUTES(TN_FLAG("keepdim", keeps)), .bound = {{"dims", axes}});
-}
-
-// With a new first axis among them, no axes reduce each element by itself. For a norm, that is not
-// the identity.
-static tn_value *reduce_over_any_number(tn_onnx_node *n, tn_value *x, tn_value *axes, bool keeps) {
-  tn_graph *g = n->graph;
-  tn_value *first = tn_add_list(g, TN_INTS(0)), *all = first;
-  if (axes) {
-    tn_value *moves = tn_add_cast(g, TN_OP(g, "greater_equal", axes, first), TENON_INT64);
-    all = TN_OP(g, "concat", first, TN_OP(g, "add", axes, moves));
+static void mean(tn_onnx_node *n) {
+  const int count = n->input_count;
+  tn_value *total = NULL;
+  for (int i = 0; i < count; i++) {
+    tn_value *x = n->in[i];
+    total = TN_FORMULA(n->graph, "total + wide(x)", total, x);
   }
-  tn_value *y = reduce_over(n, TN_VIEW(g, TN_UNSQUEEZE, x, first), all, keeps);
-  return keeps ? TN_VIEW(g, TN_SQUEEZE, y, first) : y;
-}
-
-static void reduce(tn_onnx_node *n) {
-  tn_value *x = as_float(n, n->in[0]), *axes = tn_ints_or_input(n, "axes", 1);
-  const bool keeps = tn_int(n, "keepdims", 1), skips_empty = tn_int(n, "noop_with_empty_axes", 0);
-  const bool may_be_empty = !axes || !axes->shape || (axes->rank == 1 && axes->shape[0] == 0);
-  n->out[0] = as_first_input(
-      n, (skips_empty && may_be_empty ? reduce_over_any_number : reduce_over)(n, x, axes, keeps));
+  n->out[0] = tn_like_first_input(n, TN_FORMULA(n->graph, "total / count", total, count));
 }
 
 static void gemm(tn_onnx_node *n) {
@@ -106,39 +92,65 @@ static void gemm(tn_onnx_node *n) {
   if (tn_int(n, "transA", 0)) a = TN_VIEW(g, TN_TRANSPOSE, a);
   if (tn_int(n, "transB", 0)) b = TN_VIEW(g, TN_TRANSPOSE, b);
   if (beta == 0) c = NULL;
-  if (alpha != 1 || (c && beta != 1))
-    a = as_float(n, a), b = as_float(n, b), c = c ? as_float(n, c) : NULL;
-  if (c && beta != 1) c = TN_OP(g, "mul", c, tn_add_scalar(g, c->dtype, beta));
-  n->out[0] = as_first_input(n, TN_CALL(g, "matmul", .inputs = TN_VALUES(a, b, c),
-                                        .attributes = TN_ATTRIBUTES(TN_REAL("alpha", alpha))));
+  if (alpha != 1 || (c && beta != 1)) a = as_float(n, a), b = as_float(n, b), c = as_float(n, c);
+  if (c && beta != 1) c = TN_FORMULA(g, "c * beta", c, beta);
+  n->out[0] = tn_like_first_input(n, TN_FORMULA(g, "matmul(a, b, c, none, alpha)", a, b, c, alpha));
 }
 
 // clang-format off
 const tn_onnx_op tn_math_ops[] = {
-    {"Add",            11, 2, 2, direct, "add"},
-    {"And",            11, 2, 2, direct, "logical_and"},
-    {"Clip",           11, 1, 3, clip, NULL},
-    {"Div",            11, 2, 2, direct, "div"},
-    {"Equal",          11, 2, 2, direct, "equal"},
-    {"Erf",            11, 1, 1, through_float, "erf"},
-    {"Gelu",           20, 1, 1, gelu, NULL},
-    {"Gemm",           11, 2, 3, gemm, NULL},
-    {"GreaterOrEqual", 12, 2, 2, direct, "greater_equal"},
-    {"IsNaN",          11, 1, 1, is_nan, NULL},
-    {"LessOrEqual",    12, 2, 2, direct, "less_equal"},
-    {"MatMul",         11, 2, 2, direct, "matmul"},
-    {"Max",            11, 1, TN_ANY_NUMBER, fold_inputs, "maximum"},
-    {"Min",            11, 1, TN_ANY_NUMBER, fold_inputs, "minimum"},
-    {"Mod",            11, 2, 2, mod, NULL},
-    {"Mul",            11, 2, 2, direct, "mul"},
-    {"Pow",            11, 2, 2, power, NULL},
-    {"ReduceL2",       11, 1, 2, reduce, "l2_norm"},
-    {"ReduceMean",     11, 1, 2, reduce, "mean"},
-    {"ReduceSum",      11, 1, 2, reduce, "sum"},
-    {"Relu",           11, 1, 1, relu, NULL},
-    {"Sqrt",           11, 1, 1, direct, "sqrt"},
-    {"Sub",            11, 2, 2, direct, "sub"},
-    {"Tanh",           11, 1, 1, direct, "tanh"},
-    {"Where",          11, 3, 3, direct, "where"},
+    {"Abs",             6, 1, 1, tn_lower_formula, "abs(x)"},
+    {"Acos",            7, 1, 1, tn_lower_formula, "acos(x)"},
+    {"Acosh",           9, 1, 1, tn_lower_formula, "acosh(x)"},
+    {"Add",             7, 2, 2, tn_lower_formula, "x + y"},
+    {"And",             7, 2, 2, tn_lower_formula, "x & y"},
+    {"Asin",            7, 1, 1, tn_lower_formula, "asin(x)"},
+    {"Asinh",           9, 1, 1, tn_lower_formula, "asinh(x)"},
+    {"Atan",            7, 1, 1, tn_lower_formula, "atan(x)"},
+    {"Atanh",           9, 1, 1, tn_lower_formula, "atanh(x)"},
+    {"BitShift",       11, 2, 2, shift, NULL},
+    {"BitwiseAnd",     18, 2, 2, tn_lower_formula, "bitwise_and(x, y)"},
+    {"BitwiseNot",     18, 1, 1, tn_lower_formula, "-x - 1"},
+    {"BitwiseOr",      18, 2, 2, tn_lower_formula, "bitwise_or(x, y)"},
+    {"BitwiseXor",     18, 2, 2, tn_lower_formula, "bitwise_xor(x, y)"},
+    {"Ceil",            6, 1, 1, tn_lower_formula, "ceil(x)"},
+    {"Clip",            6, 1, 3, clip, NULL},
+    {"Cos",             7, 1, 1, tn_lower_formula, "cos(x)"},
+    {"Cosh",            9, 1, 1, tn_lower_formula, "cosh(x)"},
+    {"Div",             7, 2, 2, tn_lower_formula, "x / y"},
+    {"Einsum",         12, 1, TN_ANY_NUMBER, tn_lower_einsum, NULL},
+    {"Equal",           7, 2, 2, tn_lower_formula, "x == y"},
+    {"Erf",             9, 1, 1, error_function, NULL},
+    {"Exp",             6, 1, 1, tn_lower_formula, "exp(x)"},
+    {"Floor",           6, 1, 1, tn_lower_formula, "floor(x)"},
+    {"Gemm",            7, 2, 3, gemm, NULL},
+    {"Greater",         7, 2, 2, tn_lower_formula, "x > y"},
+    {"GreaterOrEqual", 12, 2, 2, tn_lower_formula, "x >= y"},
+    {"IsInf",          10, 1, 1, is_inf, NULL},
+    {"IsNaN",           9, 1, 1, tn_lower_formula, "x != x"},
+    {"Less",            7, 2, 2, tn_lower_formula, "x < y"},
+    {"LessOrEqual",    12, 2, 2, tn_lower_formula, "x <= y"},
+    {"Log",             6, 1, 1, tn_lower_formula, "log(x)"},
+    {"MatMul",          1, 2, 2, tn_lower_formula, "matmul(x, y)"},
+    {"Max",             6, 1, TN_ANY_NUMBER, fold_inputs, "maximum"},
+    {"Mean",            6, 1, TN_ANY_NUMBER, mean, NULL},
+    {"Min",             6, 1, TN_ANY_NUMBER, fold_inputs, "minimum"},
+    {"Mod",            10, 2, 2, mod, NULL},
+    {"Mul",             7, 2, 2, tn_lower_formula, "x * y"},
+    {"Neg",             6, 1, 1, tn_lower_formula, "-x"},
+    {"Not",             1, 1, 1, tn_lower_formula, "x == bool(0)"},
+    {"Or",              7, 2, 2, tn_lower_formula, "x | y"},
+    {"Pow",             7, 2, 2, power, NULL},
+    {"Reciprocal",      6, 1, 1, tn_lower_formula, "1 / x"},
+    {"Round",          11, 1, 1, tn_lower_formula, "round(x)"},
+    {"Sign",            9, 1, 1, tn_lower_formula, "where(x > 0, like(1, x), where(x < 0, like(-1, x), x))"},
+    {"Sin",             7, 1, 1, tn_lower_formula, "sin(x)"},
+    {"Sinh",            9, 1, 1, tn_lower_formula, "sinh(x)"},
+    {"Sqrt",            6, 1, 1, tn_lower_formula, "sqrt(x)"},
+    {"Sub",             7, 2, 2, tn_lower_formula, "x - y"},
+    {"Sum",             6, 1, TN_ANY_NUMBER, fold_inputs, "add"},
+    {"Tan",             7, 1, 1, tn_lower_formula, "tan(x)"},
+    {"Where",           9, 3, 3, tn_lower_formula, "where(x, y, z)"},
+    {"Xor",             7, 2, 2, tn_lower_formula, "x != y"},
     {0}};
 // clang-format on

@@ -1,16 +1,13 @@
-// Ops that make, view, pick and place elements.
+// Ops that make, view and join tensors.
 #include "model/onnx/node.h"
-#include "tenon/ops.h"
-
-static void identity(tn_onnx_node *n) { n->out[0] = n->in[0]; }
 
 static void cast(tn_onnx_node *n) {
-  tenon_dtype to = 0;
-  const int64_t type = tn_required_int(n, "to");
+  if (!n->in[1] && !tn_required_int(n, "to"))
+    TN_REFUSE_NODE(n, TENON_BAD_FILE, "0 is not one of ONNX's types");
+  const tenon_dtype to = n->in[1] ? n->in[1]->dtype : tn_dtype(n, "to", 0);
   // These two concern only float8.
   tn_int(n, "saturate", 1);
   tn_attribute(n, "round_mode", onnx_AttributeProto_STRING);
-  if (n->graph->status == TENON_OK) n->graph->status = tn_read_dtype(type, &to);
   n->out[0] = tn_add_cast(n->graph, n->in[0], to);
 }
 
@@ -88,8 +85,12 @@ static void transpose(tn_onnx_node *n) {
 static void expand(tn_onnx_node *n) {
   n->out[0] = TN_VIEW(n->graph, TN_EXPAND, n->in[0], n->in[1]);
 }
+
 static void slice(tn_onnx_node *n) {
-  n->out[0] = TN_VIEW(n->graph, TN_SLICE, n->in[0], n->in[1], n->in[2], n->in[3], n->in[4]);
+  tn_value *starts = tn_ints_or_input(n, "starts", 1), *ends = tn_ints_or_input(n, "ends", 2),
+           *axes = tn_ints_or_input(n, "axes", 3);
+  if (!starts || !ends) TN_REFUSE_NODE(n, TENON_BAD_FILE, "its starts or ends are missing");
+  n->out[0] = TN_VIEW(n->graph, TN_SLICE, n->in[0], starts, ends, axes, n->in[4]);
 }
 
 static void split(tn_onnx_node *n) {
@@ -108,114 +109,56 @@ static void concat(tn_onnx_node *n) {
                       .attributes = TN_ATTRIBUTES(TN_INTEGER("dim", axis)));
 }
 
-static tn_value *take(tn_graph *g, tn_value *x, tn_value *indices, int64_t axis) {
-  return TN_CALL(g, "gather", .inputs = TN_VALUES(x, indices),
-                 .attributes = TN_ATTRIBUTES(TN_INTEGER("dim", axis)));
-}
-
-static void gather(tn_onnx_node *n) {
-  n->out[0] = take(n->graph, n->in[0], n->in[1], tn_int(n, "axis", 0));
-}
-
-static void gather_nd(tn_onnx_node *n) {
-  const int64_t shared = tn_int(n, "batch_dims", 0);
-  n->out[0] = TN_CALL(n->graph, "gather_nd", .inputs = {n->in, 2},
-                      .attributes = TN_ATTRIBUTES(TN_INTEGER("batch_dims", shared)));
-}
-
-// Each element's own coordinates, but for that along `axis`, make a gather_nd.
-static void gather_elements(tn_onnx_node *n) {
-  tn_graph *g = n->graph;
-  const int rank = n->in[1]->rank < 0 ? n->in[0]->rank : n->in[1]->rank;
-  const int64_t axis = tn_int(n, "axis", 0);
-  if (rank < 0) TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "GatherElements needs inputs of a fixed rank");
-  if (axis < -rank || axis >= rank || (n->in[0]->rank >= 0 && n->in[0]->rank != rank))
-    TN_REFUSE_NODE(n, TENON_BAD_FILE,
-                   "the data and the indices must have one rank, with the axis in it");
-  if (g->status != TENON_OK) return;
-  tn_value *indices = tn_add_cast(g, n->in[1], TENON_INT64), *coordinates[TENON_MAX_RANK];
-  indices = TN_VIEW(g, TN_UNSQUEEZE, indices, tn_add_list(g, TN_INTS(-1)));
-  tn_value *zero = tn_add_scalar(g, TENON_INT64, 0), *one = tn_add_scalar(g, TENON_INT64, 1);
-  for (int dim = 0; dim < rank; dim++) {
-    coordinates[dim] = indices;
-    if (dim == (axis + rank) % rank) continue;
-    static const int64_t along_first[TENON_MAX_RANK + 1] = {-1, 1, 1, 1, 1, 1, 1, 1, 1};
-    tn_value *size = tn_add_shape_op(g, TN_SHAPE, TN_VALUES(indices), TN_INTS(dim, dim + 1));
-    tn_value *own =
-        TN_CALL(g, "arange", .inputs = TN_VALUES(zero, one), .bound = {{"count", size}});
-    own =
-        TN_VIEW(g, TN_RESHAPE, own, tn_add_list(g, (tenon_int_list){along_first, rank + 1 - dim}));
-    coordinates[dim] = TN_VIEW(g, TN_EXPAND, own, tn_add_shape(g, indices));
-  }
-  tn_value *joined = TN_CALL(g, "concat", .inputs = {coordinates, rank},
-                             .attributes = TN_ATTRIBUTES(TN_INTEGER("dim", -1)));
-  n->out[0] = TN_OP(g, "gather_nd", n->in[0], joined);
-}
-
-static void tile(tn_onnx_node *n) {
-  n->out[0] = TN_CALL(n->graph, "tile", .inputs = {n->in, 1}, .bound = {{"repeats", n->in[1]}});
-}
-
 static void pad(tn_onnx_node *n) {
   static const char *const modes[] = {"constant", "reflect", "edge", "wrap", NULL};
   const char *mode = modes[tn_choice(n, "mode", modes)];
-  n->out[0] = TN_CALL(n->graph, "pad", .inputs = TN_VALUES(n->in[0], n->in[2]),
+  tn_value *pads = tn_ints_or_input(n, "pads", 1), *value = n->in[2];
+  if (n->reader->opset < 11)
+    value = tn_add_scalar(n->graph, n->in[0]->dtype, tn_float(n, "value", 0));
+  n->out[0] = TN_CALL(n->graph, "pad", .inputs = TN_VALUES(n->in[0], value),
                       .attributes = TN_ATTRIBUTES(TN_CHOICE("mode", mode)),
-                      .bound = {{"pads", n->in[1]}, {"dims", n->in[3]}});
+                      .bound = {{"pads", pads}, {"dims", n->in[3]}});
 }
 
-static tn_value *first_occurrence(tn_graph *g, tn_value *ids, tn_value *count) {
-  return TN_CALL(g, "first_occurrence", .inputs = TN_VALUES(ids), .bound = {{"count", count}});
+static void trilu(tn_onnx_node *n) {
+  tn_value *x = n->in[0], *k = n->in[1];
+  tn_value *above = TN_FORMULA(
+      n->graph, "iota(size(x, -1)) - unsqueeze(iota(size(x, -2)), 1) - reshape(k, [])", x, k);
+  n->out[0] = TN_FORMULA(
+      n->graph, tn_int(n, "upper", 1) ? "where(above >= 0, x, 0)" : "where(above <= 0, x, 0)",
+      above, x);
 }
 
-// Returns the values, the inverse and the counts.
-static tn_value **sorted_unique(tn_graph *g, tn_value *x, int64_t axis) {
-  return tn_add_call(g, &(tn_call){"unique", .inputs = TN_VALUES(x), .output_count = 3,
-                                   .attributes = TN_ATTRIBUTES(TN_INTEGER("dim", axis),
-                                                               TN_FLAG("return_inverse", true),
-                                                               TN_FLAG("return_counts", true))});
-}
-
-// Unsorted, the values come in the order of their first occurrences.
-static void unique(tn_onnx_node *n) {
-  tn_graph *g = n->graph;
-  const int64_t axis = tn_int(n, "axis", TENON_FLATTEN);
-  tn_value **found = sorted_unique(g, n->in[0], axis), *count = tn_add_shape(g, found[2]);
-  n->out[0] = found[0];
-  n->out[2] = TN_VIEW(g, TN_RESHAPE, found[1], tn_add_list(g, TN_INTS(-1)));
-  n->out[1] = first_occurrence(g, n->out[2], count);
-  n->out[3] = found[2];
-  if (tn_int(n, "sorted", 1)) return;
-  tn_value **ranked = sorted_unique(g, n->out[1], TENON_FLATTEN),
-           *order = first_occurrence(g, ranked[1], count);
-  n->out[0] = take(g, found[0], order, axis == TENON_FLATTEN ? 0 : axis);
-  n->out[1] = ranked[0];
-  n->out[2] = take(g, ranked[1], n->out[2], 0);
-  n->out[3] = take(g, found[2], order, 0);
+static void eye_like(tn_onnx_node *n) {
+  tn_value *x = n->in[0];
+  const int64_t k = tn_int(n, "k", 0);
+  const tenon_dtype dtype = tn_dtype(n, "dtype", x->dtype);
+  n->out[0] = tn_add_cast(
+      n->graph, TN_FORMULA(n->graph, "positions(x, 1) - positions(x, 0) == k", x, k), dtype);
 }
 
 // clang-format off
 const tn_onnx_op tn_tensor_ops[] = {
-    {"Cast",            11, 1, 1, cast, NULL},
-    {"Concat",          11, 1, TN_ANY_NUMBER, concat, NULL},
-    {"Constant",        11, 0, 0, constant, NULL},
-    {"ConstantOfShape", 11, 1, 1, constant_of_shape, NULL},
-    {"Expand",          11, 2, 2, expand, NULL},
-    {"Flatten",         11, 1, 1, flatten, NULL},
-    {"Gather",          11, 2, 2, gather, NULL},
-    {"GatherElements",  11, 2, 2, gather_elements, NULL},
-    {"GatherND",        11, 2, 2, gather_nd, NULL},
-    {"Identity",        11, 1, 1, identity, NULL},
-    {"Pad",             11, 2, 4, pad, NULL},
+    {"Cast",             6, 1, 1, cast, NULL},
+    {"CastLike",        15, 2, 2, cast, NULL},
+    {"Concat",           4, 1, TN_ANY_NUMBER, concat, NULL},
+    {"Constant",         1, 0, 0, constant, NULL},
+    {"ConstantOfShape",  9, 1, 1, constant_of_shape, NULL},
+    {"Expand",           8, 2, 2, expand, NULL},
+    {"EyeLike",          9, 1, 1, eye_like, NULL},
+    {"Flatten",          1, 1, 1, flatten, NULL},
+    {"Identity",         1, 1, 1, tn_lower_formula, "x"},
+    {"Pad",              2, 1, 4, pad, NULL},
     {"Range",           11, 3, 3, range, NULL},
-    {"Reshape",         11, 2, 2, reshape, NULL},
-    {"Shape",           11, 1, 1, shape, NULL},
-    {"Slice",           11, 3, 5, slice, NULL},
-    {"Split",           11, 1, 2, split, NULL},
-    {"Squeeze",         11, 1, 2, squeeze, NULL},
-    {"Tile",            11, 2, 2, tile, NULL},
-    {"Transpose",       11, 1, 1, transpose, NULL},
-    {"Unique",          11, 1, 1, unique, NULL},
-    {"Unsqueeze",       11, 1, 2, unsqueeze, NULL},
+    {"Reshape",          5, 2, 2, reshape, NULL},
+    {"Shape",            1, 1, 1, shape, NULL},
+    {"Size",             1, 1, 1, tn_lower_formula, "prod(shape(x))"},
+    {"Slice",            1, 1, 5, slice, NULL},
+    {"Split",            2, 1, 2, split, NULL},
+    {"Squeeze",          1, 1, 2, squeeze, NULL},
+    {"Tile",             6, 2, 2, tn_lower_formula, "tile(x, y)"},
+    {"Transpose",        1, 1, 1, transpose, NULL},
+    {"Trilu",           14, 1, 2, trilu, NULL},
+    {"Unsqueeze",        1, 1, 2, unsqueeze, NULL},
     {0}};
 // clang-format on

@@ -45,14 +45,14 @@ tenon_status tn_read_dtype(int64_t onnx_type, tenon_dtype *out) {
               : TENON_FAIL(TENON_UNSUPPORTED, "Tenon has no type %s", types[onnx_type].lacking);
 }
 
-static const char *keep_text(tn_reader *reader, upb_StringView text) {
-  return tn_region_copy(&reader->graph->region, text.data, text.size);
+static const char *keep_text(tn_region *region, upb_StringView text) {
+  return tn_region_copy(region, text.data, text.size);
 }
 
-tenon_status tn_read_port(tn_reader *reader, const onnx_ValueInfoProto *info,
+tenon_status tn_read_port(tn_region *region, const onnx_ValueInfoProto *info,
                           tenon_model_port *port) {
   *port = (tenon_model_port){.struct_size = sizeof *port,
-                             .name = keep_text(reader, onnx_ValueInfoProto_name(info)),
+                             .name = keep_text(region, onnx_ValueInfoProto_name(info)),
                              .rank = -1};
   TN_TRY_MEMORY(port->name);
   const onnx_TypeProto *type = onnx_ValueInfoProto_type(info);
@@ -60,7 +60,7 @@ tenon_status tn_read_port(tn_reader *reader, const onnx_ValueInfoProto *info,
   const onnx_TypeProto_Tensor *tensor = onnx_TypeProto_tensor_type(type);
   if (!tensor)
     return TENON_FAIL(TENON_UNSUPPORTED,
-                      "it is not a tensor, and Tenon has no sequences, maps or optionals");
+                      "it is a sequence, a map or an optional, but must be a tensor");
   if (onnx_TypeProto_Tensor_elem_type(tensor))
     TENON_TRY(tn_read_dtype(onnx_TypeProto_Tensor_elem_type(tensor), &port->dtype));
   if (!onnx_TypeProto_Tensor_has_shape(tensor)) return TENON_OK;
@@ -76,7 +76,7 @@ tenon_status tn_read_port(tn_reader *reader, const onnx_ValueInfoProto *info,
     port->shape[i] =
         onnx_TensorShapeProto_Dimension_has_dim_value(dims[i]) && size >= 0 ? size : -1;
     TN_TRY_MEMORY(port->symbols[i] =
-                      keep_text(reader, onnx_TensorShapeProto_Dimension_dim_param(dims[i])));
+                      keep_text(region, onnx_TensorShapeProto_Dimension_dim_param(dims[i])));
   }
   return TENON_OK;
 }
@@ -154,7 +154,7 @@ static tenon_status load_sparse(tn_reader *reader, const onnx_SparseTensorProto 
   TN_REQUIRE_VALID(
       count == 0 || (indices.dtype == TENON_INT64 && tn_count(&indices) == count * depth),
       "its indices do not suit its values");
-  if ((size_t)tn_bytes(&like) + reader->graph->constant_bytes > UINT32_MAX)
+  if ((size_t)tn_bytes(&like) + tn_outermost(reader->graph)->constant_bytes > UINT32_MAX)
     return TENON_FAIL(
         TENON_UNSUPPORTED,
         "a model with sparse tensors has at most 4 GiB of weights once they are dense");

@@ -46,7 +46,7 @@ static bool gains(const tn_node *node) {
   if (TN_IS_CALL_AMONG(node, "conv", "attention")) return true;
   if (tn_is_call_of(node, "matmul") && node->inputs[TN_WEIGHT]->constant) return true;
   return has_narrow_input(node) &&
-         TN_IS_CALL_AMONG(node, "matmul", "max_pool", "mean", "concat", "gather");
+         TN_IS_CALL_AMONG(node, "matmul", "max_pool", "avg_pool", "mean", "concat", "gather");
 }
 
 static tn_value *call_on_halves(tn_graph *graph, narrowing *n, const tn_node *node) {

@@ -6,11 +6,12 @@
 #include "tenon/ops.h"
 
 // What a node may read and write, and all of them together: this many times the bytes that are
-// stored for it, and a little more.
+// stored for it, and a little more. For all, a quantized weight counts as the float32 that it will
+// be.
 enum { GROWTH = 8, SLACK_FOR_A_NODE = 4 << 20, SLACK_FOR_ALL = 256 << 20 };
 
 typedef struct folding {
-  int64_t bytes_left, *changes;
+  int64_t most_bytes, *folded_bytes, *changes;
 } folding;
 
 // Without what broadcasting repeats.
@@ -32,8 +33,10 @@ static bool is_affordable(void *context, const tn_node *node, const tenon_tensor
     touched += (double)tn_bytes(node->inputs[i]->constant);
   }
   for (int i = 0; i < node->output_count; i++) touched += (double)tn_bytes(&outputs[i]);
-  if (touched > GROWTH * stored + SLACK_FOR_A_NODE || touched > (double)f->bytes_left) return false;
-  f->bytes_left -= (int64_t)touched;
+  if (touched > GROWTH * stored + SLACK_FOR_A_NODE ||
+      touched > (double)(f->most_bytes - *f->folded_bytes))
+    return false;
+  *f->folded_bytes += (int64_t)touched;
   return true;
 }
 
@@ -55,6 +58,10 @@ static tenon_status fold(tn_graph *graph, tn_node *node, void *context) {
 }
 
 tenon_status tn_fold_constants(tn_graph *graph, int64_t *changes) {
-  return tn_rewrite(graph, fold,
-                    &(folding){GROWTH * (int64_t)graph->constant_bytes + SLACK_FOR_ALL, changes});
+  tn_graph *whole = tn_outermost(graph);
+  const size_t as_floats = whole->constant_elements * sizeof(float),
+               bytes = whole->constant_bytes > as_floats ? whole->constant_bytes : as_floats;
+  return tn_rewrite(
+      graph, fold,
+      &(folding){GROWTH * (int64_t)bytes + SLACK_FOR_ALL, &whole->folded_bytes, changes});
 }

@@ -4,6 +4,7 @@
 #include "tenon/index_ops.h"
 #include "tenon/nn_ops.h"
 #include "tenon/op_families.h"
+#include "tenon/vision_ops.h"
 
 #define NAME_OF_ROW(name, ...) #name,
 
@@ -65,6 +66,18 @@ static int follow_pad(const tenon_pad_options *options, int axis, int rank) {
   return axis;
 }
 
+// A size that is given is the result's, so it is kept if it is the input's.
+static int follow_resize(const tenon_resize_options *options, const tenon_tensor *x, int axis) {
+  if (options->coordinates == TENON_CROP_AND_RESIZE || options->aspect) return MIXED;
+  for (int i = 0; i < options->sizes.count + options->scales.count; i++) {
+    if (is_axis(options->dims.count ? options->dims.items[i] : i, axis, x->rank) &&
+        (options->sizes.count ? options->sizes.items[i] != x->shape[axis]
+                              : options->scales.items[i] != 1))
+      return MIXED;
+  }
+  return axis;
+}
+
 int tn_follow_axis(const tn_node *node, const void *options, const tenon_tensor *const *inputs,
                    int input, int axis, int output_rank) {
   const int rank = inputs[input]->rank,
@@ -73,7 +86,7 @@ int tn_follow_axis(const tn_node *node, const void *options, const tenon_tensor 
   if (tn_is_elementwise(node) || TN_IS_CALL_AMONG(node, "pointwise", "copy", "tile") ||
       (tn_is_call_of(node, "conv") && input == TN_RESIDUAL))
     return aligned;
-  if (TN_IS_CALL_AMONG(node, "conv", "max_pool", "col2im") ||
+  if (TN_IS_CALL_AMONG(node, "conv", "max_pool", "avg_pool", "col2im") ||
       (tn_is_call_of(node, "batch_norm") && !((const tenon_batch_norm_options *)options)->training))
     return input == 0 && axis == 0 ? 0 : MIXED;
   if (tn_is_call_of(node, "matmul")) return follow_product(inputs, input, axis, aligned);
@@ -81,10 +94,12 @@ int tn_follow_axis(const tn_node *node, const void *options, const tenon_tensor 
   if (tn_is_call_of(node, "gather_nd"))
     return axis < (input == 1 ? rank - 1 : integer_option(node, options, "batch_dims")) ? axis
                                                                                         : MIXED;
+  if (tn_is_call_of(node, "resize")) return follow_resize(options, inputs[0], axis);
   if (tn_is_call_of(node, "pad")) return input == 0 ? follow_pad(options, axis, rank) : MIXED;
   if (TN_IS_CALL_AMONG(node, TENON_REDUCTION_OPS(NAME_OF_ROW) NULL))
     return follow_reduction(options, axis, rank);
-  if (!TN_IS_CALL_AMONG(node, "softmax", "log_softmax", "concat", "layer_norm", "gather", "argmax"))
+  if (!TN_IS_CALL_AMONG(node, "softmax", "log_softmax", "concat", "layer_norm", "gather", "argmax",
+                        "topk", "cumsum", "cumprod"))
     return MIXED;
 
   const int given = (int)integer_option(node, options, "dim"),

@@ -1,4 +1,5 @@
-// The plans of recent runs, by their inputs' shapes. It is thread safe, and bounded in bytes.
+// The plans of recent runs, by the shapes and the host's values that they start from. It is thread
+// safe, and bounded in bytes.
 #ifndef TENON_MODEL_PLAN_CACHE_H_
 #define TENON_MODEL_PLAN_CACHE_H_
 
@@ -11,8 +12,9 @@ typedef struct tn_plan_cache {
   struct tn_cached_plan *latest;  // The most recently used, which links to the others in order.
 } tn_plan_cache;
 
-// Finds or makes the plan that starts a run. Give it back with tn_return_plan.
-tenon_status tn_borrow_plan(tn_plan_cache *cache, const tn_plan_input *input, const tn_plan **out);
+// Finds or makes the plan. Give it back with tn_return_plan.
+tenon_status tn_borrow_plan(tn_plan_cache *cache, const tn_plan_input *input, tn_region *scratch,
+                            const tn_plan **out);
 void tn_return_plan(const tn_plan *plan);
 
 // These two are for a borrowed plan. The first borrows it once more, and the second says whether it

@@ -25,12 +25,6 @@ typedef struct planner {
   int node;
 } planner;
 
-static tenon_tensor layout_of(tenon_tensor tensor) {
-  tensor.data = tensor.storage = NULL;
-  tensor.device = (tenon_device){0};
-  return tensor;
-}
-
 static tenon_status add_buffer(planner *p, tn_buffer buffer, tn_operand *operand) {
   buffer.first_step = buffer.last_step = p->plan->steps.count;
   operand->buffer = p->plan->buffers.count;
@@ -59,7 +53,7 @@ static tenon_status find(planner *p, const tn_value *value, planned **out) {
   TENON_REQUIRE(is_on_device || (on_host && on_host->storage),
                 "an output of its custom op is used, but was not produced");
   (*out)->on_host = tenon_tensor_retain(on_host);
-  (*out)->operand.layout = layout_of(is_on_device ? *on_device : *on_host);
+  (*out)->operand.layout = tn_layout_of(is_on_device ? *on_device : *on_host);
   if (!is_on_device) return TENON_OK;
   return add_buffer(p,
                     (tn_buffer){.kind = held ? TN_HELD : TN_IN_WEIGHTS,
@@ -77,18 +71,13 @@ static tenon_status bring_to_device(planner *p, planned *x) {
          plan->uploads.count % UPLOAD_ALIGNMENT_WORDS)
     TN_TRY_MEMORY(TN_APPEND(&plan->region, &plan->uploads, 0));
   if (bytes) memcpy(&plan->uploads.items[first], x->on_host.data, (size_t)bytes);
-  x->operand.layout = layout_of(x->on_host);
+  x->operand.layout = tn_layout_of(x->on_host);
   return add_buffer(p, (tn_buffer){.kind = TN_UPLOADED, .offset = first * (int64_t)sizeof(int64_t)},
                     &x->operand);
 }
 
-// Loading relied on what it knew of the value, some of which was the file's word.
 static tenon_status define(planner *p, const tn_value *value, tn_operand operand, planned **out) {
-  const tenon_tensor *made = &operand.layout;
-  TENON_REQUIRE((!value->dtype || value->dtype == made->dtype) &&
-                    (value->rank < 0 || value->rank == made->rank),
-                "its result is %s%s, which is not what the file declares",
-                tenon_dtype_name(made->dtype), tenon_format_shape(made->rank, made->shape).text);
+  TENON_TRY(tn_check_kind(value, &operand.layout));
   TENON_TRY(add_planned(p, value, out));
   (*out)->operand = operand;
   (*out)->is_new = true;
@@ -127,7 +116,7 @@ static bool have_same_layout(const tenon_tensor *a, const tenon_tensor *b) {
 static tenon_status place_output(planner *p, tn_plan_step *step, int index,
                                  const tenon_tensor *layout) {
   tn_operand *output = &step->operands[step->input_count + index];
-  output->layout = layout_of(*layout);
+  output->layout = tn_layout_of(*layout);
   for (int i = 0; index == 0 && i < step->input_count && i < TENON_MAX_INPUTS; i++) {
     const tn_operand *input = &step->operands[i];
     if (input->buffer < 0 || !(step->op->inputs[i].flags & TENON_ARG_IN_PLACE)) continue;
@@ -196,7 +185,7 @@ static tenon_status compute_on_host(planner *p, const tn_node *node, planned *co
   for (int i = 0; i < node->output_count; i++) {
     planned *result = NULL;
     if (status == TENON_OK && outputs[i].storage)
-      status = define(p, node->outputs[i], (tn_operand){-1, 0, layout_of(outputs[i])}, &result);
+      status = define(p, node->outputs[i], (tn_operand){-1, 0, tn_layout_of(outputs[i])}, &result);
     if (status == TENON_OK && result) result->on_host = tenon_tensor_retain(&outputs[i]);
     tenon_tensor_release(&outputs[i]);
   }
@@ -205,6 +194,10 @@ static tenon_status compute_on_host(planner *p, const tn_node *node, planned *co
 
 // Sets the plan's end if it cannot go past this node.
 static tenon_status plan_node(planner *p, const tn_node *node) {
+  if (node->control) {
+    p->plan->end = p->node;
+    return TENON_OK;
+  }
   planned **found = TN_NEW(&p->scratch, planned *, node->input_count);
   const tenon_tensor **inputs = TN_NEW(&p->scratch, const tenon_tensor *, node->input_count);
   tenon_tensor *outputs = TN_NEW(&p->scratch, tenon_tensor, node->output_count);
@@ -247,7 +240,10 @@ static tenon_status keep_results(planner *p) {
                       buffer->bytes == tn_bytes(&x->operand.layout) &&
                       tenon_tensor_is_contiguous(&x->operand.layout);
     TN_TRY_MEMORY(TN_APPEND(&plan->region, &plan->results, result));
-    plan->results.items[plan->results.count - 1].on_host = tenon_tensor_retain(&x->on_host);
+    // A copy, since a view would keep the memory of this run's request in the cache.
+    if (x->on_host.storage)
+      TENON_TRY(
+          tenon_copy(p->host, &x->on_host, &plan->results.items[plan->results.count - 1].on_host));
   }
   return TENON_OK;
 }
@@ -262,7 +258,7 @@ static tenon_status make(planner *p) {
     TENON_TRY(tn_at_node(node->name, plan_node(p, node)));
   }
   p->plan->is_replayable =
-      p->input->first == 0 && p->plan->end == graph->nodes.count && p->plan->steps.count > 1;
+      p->input->is_start && p->plan->end == graph->nodes.count && p->plan->steps.count > 1;
   for (int i = 0; i < p->plan->steps.count; i++) {
     const tn_plan_step *step = &p->plan->steps.items[i];
     p->plan->is_replayable &=

@@ -1,8 +1,8 @@
 // A plan is what some of a graph's nodes come to for given shapes: the calls that are left once the
 // shape arithmetic and the views have been worked out, and where in memory each tensor lies.
 //
-// It ends early at a node that needs a value from the device, or after one whose size depends on
-// the data. The run then makes another from there.
+// It ends early at a branch, a loop or a node that needs a value from the device, or after one
+// whose size depends on the data. The run then finds another from there.
 #ifndef TENON_MODEL_PLAN_PLAN_H_
 #define TENON_MODEL_PLAN_PLAN_H_
 
@@ -71,6 +71,7 @@ typedef struct tn_plan_input {
   const tenon_tensor *weights;  // On its device.
   tn_held *const *held;         // By value id, or NULL. A description serves as `on_device`.
   int first;                    // The node to start from.
+  bool is_start;                // Nothing has run or been read back yet, so only inputs are held.
 } tn_plan_input;
 
 // `plan` starts zeroed, and needs tn_free_plan whether or not this fails.

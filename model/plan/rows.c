@@ -1,7 +1,7 @@
 #include "model/plan/rows.h"
 
 #include "model/ir/evaluate.h"
-#include "tenon/ops.h"
+#include "tenon/vision_ops.h"
 
 // Masks and indices that follow from shapes alone are worked out, up to this many elements.
 enum { MOST_KNOWN_INTEGERS = 1 << 20 };
@@ -31,13 +31,6 @@ typedef struct prover {
   const tenon_tensor **inputs[SIDES];
   const void *options[SIDES];
 } prover;
-
-static tenon_tensor describe(const tenon_tensor *x) {
-  tenon_tensor layout = *x;
-  layout.data = layout.storage = NULL;
-  layout.device = (tenon_device){0};
-  return layout;
-}
 
 static bool is_known(const fact *f) { return f->tensors[ONE].storage && f->tensors[ALL].storage; }
 
@@ -126,11 +119,18 @@ static void relate_by_axis(const prover *p, int axis, fact *y) {
   if (turn) y->turn = turn;
 }
 
+static bool is_resized_to_sizes(const prover *p) {
+  const tenon_resize_options *options = p->options[ALL];
+  return tn_is_call_of(p->node, "resize") && p->given[0]->relation == STACKED &&
+         options->sizes.count && !options->aspect && options->coordinates != TENON_CROP_AND_RESIZE;
+}
+
 static void relate_by_rule(const prover *p, bool is_first_output, fact *y) {
   const tn_node *node = p->node;
   const bool reshapes = node->shape_op && node->shape_op <= TN_UNSQUEEZE;
   // These nodes' host inputs show in their result's shape, and say nothing more.
-  const bool takes_sizes = reshapes || node->shape_op == TN_EXPAND || tn_is_call_of(node, "tile");
+  const bool takes_sizes = reshapes || is_resized_to_sizes(p) || node->shape_op == TN_EXPAND ||
+                           tn_is_call_of(node, "tile");
   bool is_all_shared = true;
   for (int i = 0; i < (takes_sizes ? 1 : node->input_count); i++) {
     const fact *x = p->given[i];
@@ -184,7 +184,7 @@ static tenon_status find(prover *p, const tn_value *value, const fact **out) {
   *out = f;
   if (f->tensors[ONE].dtype) return TENON_OK;
   if (held) {
-    f->tensors[ONE] = f->tensors[ALL] = describe(&held->on_device);
+    f->tensors[ONE] = f->tensors[ALL] = tn_layout_of(held->on_device);
     f->tensors[ONE].shape[0] = 1;
     assume_plain_stack(f, 0);
     return TENON_OK;
@@ -193,7 +193,7 @@ static tenon_status find(prover *p, const tn_value *value, const fact **out) {
   TENON_REQUIRE(has_elements || value->weight >= 0, "an input was not produced");
   for (int side = ONE; side < SIDES; side++)
     f->tensors[side] = has_elements ? tenon_tensor_retain(value->constant)
-                                    : describe(&p->input->weights[value->weight]);
+                                    : tn_layout_of(p->input->weights[value->weight]);
   return TENON_OK;
 }
 
@@ -210,7 +210,7 @@ static tenon_status take_step(prover *p, int side) {
     if (!p->given[i]) continue;
     const tenon_tensor *x = &p->given[i]->tensors[side];
     TENON_REQUIRE(x->storage || i < node->first_host_input, "a size depends on the data");
-    layouts[i] = describe(x);
+    layouts[i] = tn_layout_of(*x);
     inputs[i] = i < node->first_host_input ? &layouts[i] : x;
     is_computable &= x->storage || tn_reads_only_shape(node);
   }
@@ -237,6 +237,7 @@ static tenon_status take_step(prover *p, int side) {
 static tenon_status relate_node(prover *p) {
   const tn_node *node = p->node;
   const char *mixer = NULL;
+  TENON_REQUIRE(!node->control, "a body is not looked into");
   TN_TRY_MEMORY(p->given = TN_NEW(&p->region, const fact *, node->input_count));
   for (int i = 0; i < node->input_count; i++) {
     if (node->inputs[i]) TENON_TRY(find(p, node->inputs[i], &p->given[i]));

@@ -145,7 +145,7 @@ static tenon_status take_steps(execution *e) {
   return TENON_OK;
 }
 
-static tenon_status carry_out(tn_run *run, const tn_plan *plan) {
+tenon_status tn_carry_out(tn_run *run, const tn_plan *plan) {
   execution e = {.run = run, .plan = plan};
   const tenon_status status = take_steps(&e);
   for (int i = 0; e.own && i < plan->buffers.count; i++) tenon_tensor_release(e.own[i]);
@@ -175,19 +175,34 @@ static tenon_status read_back(tn_run *run, const tn_node *node) {
   return must_wait ? tenon_request_wait(run->request) : TENON_OK;
 }
 
-tenon_status tn_execute(tn_run *run, const tn_plan *first) {
-  tenon_status status = carry_out(run, first);
-  for (int next = first->end; status == TENON_OK && next < run->graph->nodes.count;) {
-    const tn_node *node = run->graph->nodes.items[next];
-    tn_plan plan = {0};
-    status = tn_at_node(node->name, read_back(run, node));
-    if (status == TENON_OK)
-      status = tn_make_plan(
-          &(tn_plan_input){run->graph, run->request, run->placement->weights, run->held, next},
-          &plan);
-    if (status == TENON_OK) status = carry_out(run, &plan);
-    next = plan.end;
-    tn_free_plan(&plan);
-  }
+tn_plan_input tn_start_of(const tn_run *run) {
+  return (tn_plan_input){run->graph, run->request, run->placement->weights, run->held, 0, true};
+}
+
+tenon_status tn_borrow_first_plan(tn_run *run, const tn_plan **out) {
+  const tn_plan_input input = tn_start_of(run);
+  return tn_borrow_plan(&run->placement->plans, &input, &run->region, out);
+}
+
+static tenon_status go_on(tn_run *run, int *next) {
+  const tn_node *node = run->graph->nodes.items[*next];
+  if (node->control) return tn_run_control(run, (*next)++);
+  const tn_plan *plan = NULL;
+  TENON_TRY(tn_at_node(node->name, read_back(run, node)));
+  tn_plan_input input = tn_start_of(run);
+  input.first = *next;
+  input.is_start = false;
+  TENON_TRY(tn_borrow_plan(&run->placement->plans, &input, &run->region, &plan));
+  const tenon_status status = tn_carry_out(run, plan);
+  *next = plan->end;
+  tn_return_plan(plan);
   return status;
+}
+
+tenon_status tn_execute(tn_run *run, const tn_plan *first) {
+  bool is_replayed;
+  TENON_TRY(tn_try_replay(run, first, &is_replayed));
+  if (!is_replayed) TENON_TRY(tn_carry_out(run, first));
+  for (int next = first->end; next < run->graph->nodes.count;) TENON_TRY(go_on(run, &next));
+  return TENON_OK;
 }

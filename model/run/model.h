@@ -4,11 +4,12 @@
 
 #include "model/run/replay.h"
 
-// What a model has on one device.
+// What a model, or one of its bodies, has on one device.
 typedef struct tn_placement {
   tenon_device device;
   tenon_tensor *weights;
   tenon_prepared_op **prepared;  // By node, and NULL unless its op has a prepare step.
+  struct tn_placement **bodies;  // As the graph lists them, and NULL for those that are not used.
   tn_plan_cache plans;
   tn_workers workers;
 } tn_placement;
@@ -30,6 +31,6 @@ tenon_status tn_place_model(tenon_model *model, tenon_runtime *runtime,
 tenon_status tn_find_placement(const tenon_model *model, tenon_request *request,
                                tn_placement **out);
 
-void tn_free_placement(const tenon_model *model, tn_placement *placement);
+void tn_free_placement(const tn_graph *graph, tn_placement *placement);
 
 #endif  // TENON_MODEL_RUN_MODEL_H_

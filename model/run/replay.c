@@ -93,7 +93,7 @@ static tenon_status carry_out_inside(tn_run *inner, const replay *r, const tenon
     TENON_TRY(tn_hold(inner, inner->graph->values.items[r->input_ids.items[i]], &held));
     held->on_device = tenon_tensor_retain(&inputs[i]);
   }
-  TENON_TRY(tn_execute(inner, r->plan));
+  TENON_TRY(tn_carry_out(inner, r->plan));
   for (int i = 0; i < r->plan->results.count; i++)
     outputs[i] = tenon_tensor_retain(tn_held_tensor(inner, r->plan->results.items[i].value));
   return TENON_OK;
@@ -177,7 +177,9 @@ static tenon_status hold_results(const replay *r) {
   for (int i = 0; i < r->plan->results.count; i++) {
     tn_held *held;
     TENON_TRY(tn_hold(r->run, r->plan->results.items[i].value, &held));
-    *held = (tn_held){.on_device = tenon_tensor_retain(&r->outputs[i]), .is_whole = true};
+    *held = (tn_held){.on_device = tenon_tensor_retain(&r->outputs[i]),
+                      .on_host = tenon_tensor_retain(&r->plan->results.items[i].on_host),
+                      .is_whole = true};
   }
   return TENON_OK;
 }

@@ -103,8 +103,7 @@ static tenon_status begin(invocation *call, tenon_request *request, const tenon_
       TENON_TRY(at_port("input", port, describe_input(call, port, *x)));
   }
   TENON_TRY(tn_find_placement(model, request, &run->placement));
-  const tn_plan_input input = {graph, request, run->placement->weights, run->held, 0};
-  return with_input_shapes(call, tn_borrow_plan(&run->placement->plans, &input, &call->plan));
+  return with_input_shapes(call, tn_borrow_first_plan(run, &call->plan));
 }
 
 static void end(invocation *call) {
@@ -209,9 +208,7 @@ static tenon_status invoke(invocation *call, arguments outputs) {
         "input", port,
         tenon_contiguous(run->request, call->inputs[i], &run->held[port->value->id]->on_device)));
   }
-  bool is_replayed;
-  TENON_TRY(tn_try_replay(run, call->plan, &is_replayed));
-  if (!is_replayed) TENON_TRY(with_input_shapes(call, tn_execute(run, call->plan)));
+  TENON_TRY(with_input_shapes(call, tn_execute(run, call->plan)));
   return deliver(call);
 }
 
@@ -276,7 +273,7 @@ static tenon_status check_rows(const invocation *call) {
   }
   if (rows == 0) return TENON_FAIL(TENON_UNSUPPORTED, "there are no inputs");
   const char *mixer = NULL;
-  const tn_plan_input input = {run->graph, run->request, run->placement->weights, run->held, 0};
+  const tn_plan_input input = tn_start_of(run);
   if (rows > 1) TENON_TRY(tn_find_mixer(call->plan, &input, rows, &mixer));
   return mixer ? TENON_FAIL(TENON_UNSUPPORTED, "the rows may not stay apart at '%s'", mixer)
                : TENON_OK;

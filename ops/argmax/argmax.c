@@ -4,7 +4,6 @@ static tenon_status shape(tenon_call *call) {
   const tenon_tensor *x = call->inputs[0];
   const tn_dim_options *options = call->options;
   tn_axis *axis = call->plan;
-  TENON_TRY(tenon_call_require_dtype(call, 0, TENON_FLOAT32));
   TENON_TRY(tn_find_axis(x, options->dim, axis));
   TENON_REQUIRE(axis->length > 0, "x has shape %s, but dim %d must not be empty", TN_SHAPE_OF(x),
                 axis->dim);

@@ -1,15 +1,17 @@
 #include "ops/argmax/argmax.h"
 
+static void search_rows(void *context, int64_t begin, int64_t end) {
+  const tenon_call *call = context;
+  const tenon_tensor *x = call->inputs[0];
+  for (int64_t row = begin, index; row < end; row++) {
+    tn_find_greatest(x->dtype, x->data, call->plan, row, 0, 1, &index);
+    ((int64_t *)call->outputs[0]->data)[row] = index;
+  }
+}
+
 tenon_status tn_argmax_cpu(tenon_call *call) {
   const tn_axis *axis = call->plan;
-  int64_t *indices = call->outputs[0]->data;
-  for (int64_t row = 0; row < axis->outer * axis->inner; row++) {
-    const float *x = (const float *)call->inputs[0]->data + tn_row_start(axis, row);
-    int64_t best = 0;
-    for (int64_t i = 1; i < axis->length; i++) {
-      if (tn_is_greater(x[i * axis->inner], x[best * axis->inner])) best = i;
-    }
-    indices[row] = best;
-  }
+  tenon_call_parallel_for(call, axis->outer * axis->inner,
+                          TN_ELEMENTS_FOR_A_THREAD / axis->length + 1, search_rows, call);
   return TENON_OK;
 }

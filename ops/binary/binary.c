@@ -15,6 +15,13 @@ static tenon_status broadcast(tenon_call *call, tenon_dtype result) {
 static tenon_status arithmetic(tenon_call *call) { return broadcast(call, call->inputs[0]->dtype); }
 static tenon_status comparison(tenon_call *call) { return broadcast(call, TENON_BOOL); }
 
+static tenon_status bitwise(tenon_call *call) {
+  const tenon_dtype dtype = call->inputs[0]->dtype;
+  TENON_REQUIRE(!tn_is_float(dtype), "a has dtype %s, but must be bool or an integer",
+                tenon_dtype_name(dtype));
+  return arithmetic(call);
+}
+
 enum { OPERAND = TENON_ARG_ANY_STRIDES | TENON_ARG_IN_PLACE };
 
 #define DEFINE_OP(op, text, shape_function)                                                     \
@@ -35,7 +42,9 @@ enum { OPERAND = TENON_ARG_ANY_STRIDES | TENON_ARG_IN_PLACE };
   }
 
 #define DEFINE_ARITHMETIC(op, text, ...) DEFINE_OP(op, text, arithmetic)
+#define DEFINE_BITWISE(op, text, ...) DEFINE_OP(op, text, bitwise)
 #define DEFINE_COMPARISON(op, text, ...) DEFINE_OP(op, text, comparison)
 
 TENON_BINARY_OPS(DEFINE_ARITHMETIC)
+TENON_BITWISE_OPS(DEFINE_BITWISE)
 TENON_COMPARISON_OPS(DEFINE_COMPARISON)

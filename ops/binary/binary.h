@@ -6,6 +6,7 @@
 #include "ops/common/loop.h"
 
 TENON_BINARY_OPS(TN_DECLARE_ROW_KERNELS)
+TENON_BITWISE_OPS(TN_DECLARE_ROW_KERNELS)
 TENON_COMPARISON_OPS(TN_DECLARE_ROW_KERNELS)
 
 // The operands of their loop. The output is dense.
@@ -44,6 +45,11 @@ TN_INLINE uint64_t tn_power(uint64_t a, uint64_t b, const tn_integer_type *type)
   return power;
 }
 
+TN_INLINE uint64_t tn_shift_right(uint64_t a, uint64_t b, const tn_integer_type *type) {
+  const uint64_t sign = tn_is_less(a, 0, type) ? UINT64_MAX : 0;
+  return b < 64 ? sign ^ (sign ^ a) >> b : sign;
+}
+
 // Makes one element of the output from the two that `a` and `b` point to, whatever their type.
 // Returns whether it could.
 #define TN_DEFINE_INTEGER_ELEMENT(op, summary, of_floats, formula)                        \
@@ -55,6 +61,9 @@ TN_INLINE uint64_t tn_power(uint64_t a, uint64_t b, const tn_integer_type *type)
     tn_store_integer(dtype, out, (int64_t)(formula));                                     \
     return !type->has_divided_by_zero;                                                    \
   }
+
+#define TN_DEFINE_BITWISE_ELEMENT(op, summary, formula) \
+  TN_DEFINE_INTEGER_ELEMENT(op, summary, 0, formula)
 
 #define TN_DEFINE_COMPARISON_ELEMENT(op, summary, formula)                                \
   TN_INLINE bool tn_##op##_element(tenon_dtype dtype, const void *at_a, const void *at_b, \
@@ -73,6 +82,7 @@ TN_INLINE uint64_t tn_power(uint64_t a, uint64_t b, const tn_integer_type *type)
   }
 
 TENON_BINARY_OPS(TN_DEFINE_INTEGER_ELEMENT)
+TENON_BITWISE_OPS(TN_DEFINE_BITWISE_ELEMENT)
 TENON_COMPARISON_OPS(TN_DEFINE_COMPARISON_ELEMENT)
 
 #endif  // TENON_OPS_BINARY_BINARY_H_

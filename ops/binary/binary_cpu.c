@@ -83,11 +83,12 @@ static tenon_status run(const tenon_call *call, tenon_range_function range) {
   }                                                                         \
   tenon_status tn_##op##_cpu(tenon_call *call) { return run(call, op##_range); }
 
-#define DEFINE_COMPARISON(op, ...)                                    \
+#define DEFINE_SINGLY(op, ...)                                        \
   static void op##_range(void *context, int64_t begin, int64_t end) { \
     map_singly(tn_##op##_element, context, begin, end);               \
   }                                                                   \
   tenon_status tn_##op##_cpu(tenon_call *call) { return run(call, op##_range); }
 
 TENON_BINARY_OPS(DEFINE_ARITHMETIC)
-TENON_COMPARISON_OPS(DEFINE_COMPARISON)
+TENON_BITWISE_OPS(DEFINE_SINGLY)
+TENON_COMPARISON_OPS(DEFINE_SINGLY)

@@ -134,7 +134,7 @@ tenon_status launch_singly(tenon_call *call, void (*kernel)(single_job)) {
                               : launch_singly(call, binary_singly<tn_##op>);           \
   }
 
-#define DEFINE_COMPARISON(op, ...)                      \
+#define DEFINE_SINGLY(op, ...)                          \
   struct tn_##op {                                      \
     ELEMENT_OF(op)                                      \
   };                                                    \
@@ -143,4 +143,5 @@ tenon_status launch_singly(tenon_call *call, void (*kernel)(single_job)) {
   }
 
 TENON_BINARY_OPS(DEFINE_ARITHMETIC)
-TENON_COMPARISON_OPS(DEFINE_COMPARISON)
+TENON_BITWISE_OPS(DEFINE_SINGLY)
+TENON_COMPARISON_OPS(DEFINE_SINGLY)

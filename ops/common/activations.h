@@ -71,6 +71,8 @@ TN_INLINE float tn_gelu_tanh(float x) {
 #endif
 }
 
+TN_INLINE float tn_sigmoid(float x) { return 1 / (1 + tn_exp2(x * (float)-M_LOG2E)); }
+
 // Every other activation only clamps.
 TN_INLINE bool tn_is_gelu(tenon_activation activation) {
   return activation == TENON_ACTIVATION_GELU || activation == TENON_ACTIVATION_GELU_TANH;

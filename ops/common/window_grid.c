@@ -24,16 +24,16 @@ static int64_t item_or(tenon_int_list list, int64_t index, int64_t otherwise) {
   return list.count ? list.items[index % list.count] : otherwise;
 }
 
-static tenon_status count_windows(tn_window_axis *axis, int64_t after, tenon_auto_pad auto_pad,
+static tenon_status count_windows(tn_window_axis *axis, int64_t *after, tenon_auto_pad auto_pad,
                                   bool ceil_mode) {
   const __int128 reach = (__int128)axis->dilation * (axis->taps - 1) + 1;
   if (auto_pad && reach <= LARGEST_EXTENT) {
     const int64_t last_start = (tn_ceil_div(axis->pixels, axis->stride) - 1) * axis->stride;
     const int64_t total = tn_max(last_start + (int64_t)reach - axis->pixels, 0);
     axis->padding = (total + (auto_pad == TENON_AUTO_PAD_SAME_LOWER)) / 2;
-    after = total - axis->padding;
+    *after = total - axis->padding;
   }
-  const int64_t padded = axis->padding + axis->pixels + after;
+  const int64_t padded = axis->padding + axis->pixels + *after;
   const __int128 room = padded - reach + (ceil_mode && !auto_pad ? axis->stride - 1 : 0);
   TENON_REQUIRE(room >= 0,
                 "kernel %" PRId64 " with dilation %" PRId64
@@ -57,7 +57,7 @@ tenon_status tn_plan_window_grid(int64_t rank, const int64_t *size, tenon_int_li
   TENON_TRY(check_list("dilation", dilation, !dilation.count || dilation.count == rank, rank, 1));
   TENON_TRY(check_list("padding", padding, padding.count % rank == 0 && padding.count <= 2 * rank,
                        rank, 0));
-  *grid = (tn_window_grid){{one_pixel, one_pixel, one_pixel}, 1, 1, 1};
+  *grid = (tn_window_grid){{one_pixel, one_pixel, one_pixel}, 1, 1, 1, {0}};
   for (int i = 0; i < rank; i++) {
     tn_window_axis *axis = &grid->axes[TN_GRID_AXES - rank + i];
     *axis = (tn_window_axis){size[i],
@@ -66,7 +66,9 @@ tenon_status tn_plan_window_grid(int64_t rank, const int64_t *size, tenon_int_li
                              item_or(padding, i, 0),
                              item_or(dilation, i, 1),
                              0};
-    TENON_TRY(count_windows(axis, item_or(padding, rank + i, 0), window->auto_pad, ceil_mode));
+    int64_t *after = &grid->after[axis - grid->axes];
+    *after = item_or(padding, rank + i, 0);
+    TENON_TRY(count_windows(axis, after, window->auto_pad, ceil_mode));
     TENON_REQUIRE(!__builtin_mul_overflow(grid->pixels, axis->pixels, &grid->pixels) &&
                       !__builtin_mul_overflow(grid->taps, axis->taps, &grid->taps) &&
                       !__builtin_mul_overflow(grid->windows, axis->windows, &grid->windows),
@@ -79,5 +81,6 @@ tn_window_grid tn_grid_of_windows(const tn_windows *windows) {
   return (tn_window_grid){{one_pixel, windows->y, windows->x},
                           windows->y.pixels * windows->x.pixels,
                           windows->taps,
-                          windows->windows};
+                          windows->windows,
+                          {0, windows->y.padding, windows->x.padding}};
 }

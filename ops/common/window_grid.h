@@ -11,6 +11,7 @@ enum { TN_GRID_AXES = 3 };
 typedef struct tn_window_grid {
   tn_window_axis axes[TN_GRID_AXES];
   int64_t pixels, taps, windows;  // The products of all axes.
+  int64_t after[TN_GRID_AXES];    // The padding after each axis.
 } tn_window_grid;
 
 // Checks the attributes against an image of `rank` spatial dimensions.

@@ -1,10 +1,17 @@
 // gather and gather_nd both make [outer, picks, inner] from [outer, sizes..., inner].
+// scatter_nd goes the other way, with an outer size of 1.
 #ifndef TENON_OPS_GATHER_GATHER_H_
 #define TENON_OPS_GATHER_GATHER_H_
 
-#include "ops/common/integers.h"
+#include "ops/common/numbers.h"
 
 TN_DECLARE_KERNELS(gather);
+TN_DECLARE_KERNELS(scatter);
+
+typedef struct tn_scatter_options {
+  size_t struct_size;
+  tenon_join join;
+} tn_scatter_options;
 
 #define TN_BAD_INDEX "indices has %lld, but must be %lld to %lld"
 
@@ -34,6 +41,16 @@ TN_INLINE int64_t tn_picked_run(const tn_gather *g, const void *indices, int64_t
     run = run * size + (index < 0 ? index + size : index);
   }
   return run;
+}
+
+// For the CPU: fails if an index is out of range.
+TN_C_LINKAGE tenon_status tn_check_picks(const tenon_call *call);
+
+TN_INLINE void tn_update(tenon_join join, tenon_dtype dtype, void *out, int64_t to,
+                         const void *updates, int64_t from) {
+  tn_store_number(
+      dtype, out, to,
+      tn_join(join, dtype, tn_load_number(dtype, out, to), tn_load_number(dtype, updates, from)));
 }
 
 #endif  // TENON_OPS_GATHER_GATHER_H_

@@ -14,13 +14,19 @@ static void copy_runs(void *context, int64_t begin, int64_t end) {
   }
 }
 
-tenon_status tn_gather_cpu(tenon_call *call) {
+tenon_status tn_check_picks(const tenon_call *call) {
   const tn_gather *g = call->plan;
-  if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
   for (int64_t i = 0, bad[2] = {0}; i < (g->is_batched ? g->outer : 1) * g->picks; i++) {
     TENON_REQUIRE(tn_picked_run(g, call->inputs[1]->data, i / g->picks, i % g->picks, bad) >= 0,
                   TN_BAD_INDEX, (long long)bad[0], (long long)-bad[1], (long long)bad[1] - 1);
   }
+  return TENON_OK;
+}
+
+tenon_status tn_gather_cpu(tenon_call *call) {
+  const tn_gather *g = call->plan;
+  if (tenon_tensor_count(call->outputs[0]) == 0) return TENON_OK;
+  TENON_TRY(tn_check_picks(call));
   tenon_call_parallel_for(call, g->outer * g->picks,
                           tn_ceil_div(TN_ELEMENTS_FOR_A_THREAD, g->inner), copy_runs, call);
   return TENON_OK;

@@ -6,8 +6,11 @@
 static const struct {
   const char *name;
   int operands;
-} words[TN_WORD_COUNT] = {
-    {"a", 0}, {"b", 0}, {"c", 0}, {"k", 0}, TENON_UNARY_OPS(UNARY) TENON_BINARY_OPS(BINARY)};
+} words[TN_WORD_COUNT] = {{"a", 0},
+                          {"b", 0},
+                          {"c", 0},
+                          {"k", 0},
+                          TENON_FUSIBLE_UNARY_OPS(UNARY) TENON_BINARY_OPS(BINARY)};
 
 static tenon_status find_word(const char *text, size_t length, uint8_t *out) {
   for (*out = 0; *out < TN_WORD_COUNT; ++*out) {

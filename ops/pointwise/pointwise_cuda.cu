@@ -62,7 +62,7 @@ __device__ values<N> interpret(const tn_program &program, const values<N> *input
   for (int place = 0; place < program.length; place++) {
     const int word = program.words[place];
     switch (word) {
-      TENON_UNARY_OPS(UNARY)
+      TENON_FUSIBLE_UNARY_OPS(UNARY)
       TENON_BINARY_OPS(BINARY)
     }
     third = second;

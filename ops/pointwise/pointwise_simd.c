@@ -52,8 +52,12 @@ static void run_block(job *j, int64_t first, int count) {
                     stack[top], count);
       continue;
     }
+    if (word == TN_WORD_sigmoid) {
+      for (int i = 0; i < count; i++) stack[top][i] = tn_sigmoid(stack[top][i]);
+      continue;
+    }
     switch (word) {
-      TENON_UNARY_OPS(UNARY)
+      TENON_FUSIBLE_UNARY_OPS(UNARY)
       TENON_BINARY_OPS(BINARY)
       case TN_WORD_CONSTANT:
         tn_widen(TENON_FLOAT32, j->program->constants, place, 0, count, stack[++top]);

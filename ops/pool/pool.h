@@ -13,6 +13,8 @@ typedef struct tn_pool_plan {
   tn_window_grid grid;
   bool averages, column_major;
   bool is_channels_last;  // Only for maxima.
+  bool skips_padding;     // Only for averages, as is the next.
+  int64_t divisor;        // Or 0, to count each window's taps.
 } tn_pool_plan;
 
 TN_FITS_IN_PLAN(tn_pool_plan);
@@ -25,6 +27,20 @@ TN_INLINE tn_window_range tn_pixels_under(const tn_window_axis *axis, int64_t wi
                                     : start + tn_ceil_div(-start, step) * step;
   const tn_window_range range = {first, tn_min(start + (axis->taps - 1) * step + 1, axis->pixels)};
   return range;
+}
+
+TN_INLINE double tn_divisor_of(const tn_pool_plan *plan, const int64_t *window) {
+  if (plan->divisor) return (double)plan->divisor;
+  double count = 1;
+  for (int i = 0; i < TN_GRID_AXES; i++) {
+    tn_window_axis counted = plan->grid.axes[i];
+    if (!plan->skips_padding)
+      counted.pixels += counted.padding + plan->grid.after[i], counted.padding = 0;
+    const tn_window_range range = tn_pixels_under(&counted, window[i]);
+    const int64_t span = tn_max(range.end - range.first, 0);
+    count *= (double)(counted.dilation == 1 ? span : tn_ceil_div(span, counted.dilation));
+  }
+  return count;
 }
 
 // Writes element `out` of y, and of `indices` unless that is NULL. `window` has its coordinates.
@@ -51,7 +67,7 @@ TN_INLINE void tn_pool_window(tenon_dtype dtype, const tn_pool_plan *plan, const
       }
     }
   }
-  tn_store_float(dtype, y, out, plan->averages ? sum / (double)plan->grid.taps : greatest);
+  tn_store_float(dtype, y, out, plan->averages ? sum / tn_divisor_of(plan, window) : greatest);
   if (indices) indices[out] = place;
 }
 

@@ -18,7 +18,9 @@ static tenon_status shape(tenon_call *call) {
                 "padding is %s, but must be at most half of kernel %s",
                 tenon_format_shape(2, padding).text, tenon_format_shape(2, kernel).text);
   tn_pool_plan *plan = call->plan;
-  *plan = (tn_pool_plan){tn_grid_of_windows(&windows), call->op == &tn_avg_pool2d_op, false, false};
+  *plan = (tn_pool_plan){.grid = tn_grid_of_windows(&windows),
+                         .averages = call->op == &tn_avg_pool2d_op,
+                         .divisor = windows.taps};
   int64_t sizes[4] = {x->shape[0], x->shape[1]};
   tn_count_windows(&plan->grid, 2, &sizes[x->rank - 2]);
   return tenon_call_declare_output(call, 0, x->dtype, x->rank, sizes);

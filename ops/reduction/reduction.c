@@ -28,12 +28,23 @@ static void share_out(const tenon_device_info *gpu, int64_t term_bytes, tn_reduc
   plan->splits = (int)tn_max(tn_min(room, wanted / plan->threads), 1);
 }
 
+// Or 0, if the op takes no integers.
+static tenon_join join_of(const tenon_op *op) {
+  extern const tenon_op tn_sum_op, tn_prod_op, tn_amax_op, tn_amin_op;
+  return op == &tn_sum_op    ? TENON_JOIN_ADD
+         : op == &tn_prod_op ? TENON_JOIN_MUL
+         : op == &tn_amax_op ? TENON_JOIN_MAX
+         : op == &tn_amin_op ? TENON_JOIN_MIN
+                             : TENON_JOIN_REPLACE;
+}
+
 static tenon_status shape(tenon_call *call) {
   const tenon_reduce_options *options = call->options;
   const tenon_tensor *x = call->inputs[0];
   tn_reduction_plan *plan = call->plan;
-  *plan = (tn_reduction_plan){.outputs = 1, .terms = 1, .threads = 1, .splits = 1};
-  TENON_TRY(tn_require_float(call, 0));
+  *plan = (tn_reduction_plan){
+      .outputs = 1, .terms = 1, .threads = 1, .splits = 1, .join = join_of(call->op)};
+  if (!plan->join) TENON_TRY(tn_require_float(call, 0));
   TENON_TRY(mark_dims(x, options->dims, plan->is_reduced));
   int64_t sizes[TENON_MAX_RANK], least_stride = INT64_MAX;
   int rank = 0;
@@ -45,7 +56,7 @@ static tenon_status shape(tenon_call *call) {
     least_stride = llabs(x->strides[i]);
     plan->is_along_rows = is_reduced;
   }
-  if (call->device->multiprocessors && plan->outputs)
+  if (call->device->multiprocessors && plan->outputs && tn_is_float(x->dtype))
     share_out(call->device, (int64_t)tenon_dtype_size(x->dtype), plan);
   if (plan->splits > 1) {
     const size_t size = x->dtype == TENON_FLOAT64 ? sizeof(double) : sizeof(float);

@@ -66,7 +66,8 @@ TN_INLINE void reduce(tenon_dtype dtype, formula f, const job *j, int64_t begin,
   }
 }
 
-static tenon_status run(const tenon_call *call, tenon_range_function range) {
+static tenon_status run(tenon_call *call, tenon_range_function range) {
+  if (!tn_is_float(call->inputs[0]->dtype)) return tn_reduce_integers(call);
   job j = {.call = call, .plan = call->plan};
   tn_plan_reduction_loops(call, &j.outputs, &j.terms);
   const int64_t grain = TN_ELEMENTS_FOR_A_THREAD / tn_max(j.plan->terms, 1);

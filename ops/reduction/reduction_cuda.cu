@@ -4,7 +4,7 @@
 // fixed, and one read bounds the speed.
 #include "ops/common/dependent_launch.cuh"
 #include "ops/common/loop.cuh"
-#include "ops/reduction/reduction.h"
+#include "ops/reduction/reduction_integers.h"
 
 namespace {
 
@@ -126,6 +126,7 @@ bool vectorize(const tenon_tensor *x, const tn_loop &outputs, tn_loop *terms) {
 
 tenon_status launch(tenon_call *call, void (*first)(job), void (*second)(job)) {
   const auto &plan = *static_cast<const tn_reduction_plan *>(call->plan);
+  if (!tn_is_float(call->inputs[0]->dtype)) return tn_reduce_integers(call);
   if (plan.outputs == 0) return TENON_OK;
   tn_loop outputs, terms;
   tn_plan_reduction_loops(call, &outputs, &terms);
@@ -178,3 +179,6 @@ struct launcher {
   }
 
 TENON_REDUCTION_OPS(DEFINE_KERNEL)
+
+TN_DEFINE_EACH(tn_join_terms, tn_integer_reduction)
+TN_DEFINE_EACH(tn_join_chunks, tn_integer_reduction)

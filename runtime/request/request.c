@@ -142,6 +142,11 @@ void tenon_request_cancel(tenon_request *request) {
   if (request) request->is_cancelled = true;
 }
 
+tenon_status tenon_request_check_stop(const tenon_request *request) {
+  TENON_REQUIRE(request, "tenon_request_check_stop: request is NULL");
+  return tn_check_stop(request);
+}
+
 void tenon_request_end(tenon_request *request) {
   if (!request || request->state != TN_REQUEST_OPEN || request->is_capture_context ||
       tn_is_forked_child)

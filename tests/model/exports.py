@@ -165,8 +165,9 @@ SUBJECTS = {
 }
 
 
-def export(subject: Subject, exporter: str, path: Path) -> None:
-    traced, other = subject.inputs(2, 8), subject.inputs(3, 13)
+def export(subject: Subject, exporter: str, path: Path, varies: bool = True) -> None:
+    traced = subject.inputs(2, 8)
+    other = subject.inputs(3, 13) if varies else traced
     free = {
         name: [dim for dim in range(x.dim()) if x.shape[dim] != other[name].shape[dim]]
         for name, x in traced.items()

@@ -1,5 +1,6 @@
-"""ONNX's own test cases, for each op that Tenon has."""
+"""ONNX's own test cases. Each is right, or else is refused at load by the name of what it needs."""
 
+import re
 import warnings
 
 import numpy as np
@@ -10,12 +11,10 @@ from onnx.backend.test.case.node import collect_testcases
 
 import tenon
 
-NAMES = """Add And BatchNormalization Cast Clip Col2Im Concat Constant ConstantOfShape Conv Div
-Equal Erf Expand Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GreaterOrEqual
-Identity InstanceNormalization IsNaN LayerNormalization LessOrEqual MatMul Max MaxPool Min Mod Mul
-Pad Pow Range ReduceL2 ReduceMean ReduceSum Relu Reshape Shape Slice Softmax Split Sqrt Squeeze Sub
-Tanh Tile Transpose Unique Unsqueeze Where"""
-TYPES = set(NAMES.split())
+LACKING = """BitCast DeformConv Det ImageDecoder LinearAttention MelWeightMatrix Optional[A-Za-z]*
+SequenceMap TfIdfVectorizer"""
+REFUSAL = rf"unsupported ops: (Scan \(opset 8|({'|'.join(LACKING.split())}) )|must be 'avg'|a sequence"
+RANDOM = "test_bernoulli|test_training_dropout(?!_zero)"
 NEWEST_OPSET = 27
 DTYPES = {*range(1, 8), *range(9, 14), onnx.TensorProto.BFLOAT16}
 
@@ -23,18 +22,15 @@ DTYPES = {*range(1, 8), *range(9, 14), onnx.TensorProto.BFLOAT16}
 def is_covered(case):
     graph = case.model.graph
     return (
-        all(node.op_type in TYPES and not node.domain for node in graph.node)
+        not any(node.domain for node in graph.node)
         and all(x.type.tensor_type.elem_type in DTYPES for x in (*graph.input, *graph.output))
         and all(x.version <= NEWEST_OPSET for x in case.model.opset_import)
+        and not re.match(RANDOM, case.name)
     )
 
 
 with warnings.catch_warnings(action="ignore"):
     CASES = [case for case in collect_testcases(None) if is_covered(case)]
-for case in CASES:
-    # A case names the opset in which its op last changed.
-    for opset in case.model.opset_import:
-        opset.version = max(opset.version, 11)
 
 
 def as_array(value):
@@ -42,13 +38,25 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
+def refusal_of(case):
+    try:
+        tenon.Model(case.model.SerializeToString(), "cpu")
+    except tenon.Error as error:
+        return str(error)
+    return None
+
+
+REFUSALS = {case.name: refusal for case in CASES if (refusal := refusal_of(case))}
+RUNNABLE = [case for case in CASES if case.name not in REFUSALS]
+
+
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() > NEWEST_OPSET, reason="its cases are too new")
-def test_every_type_has_a_case():
-    found = {node.op_type for case in CASES for node in case.model.graph.node}
-    assert found == TYPES
+def test_few_are_refused_and_each_of_those_by_name():
+    assert {name: why for name, why in REFUSALS.items() if not re.search(REFUSAL, why)} == {}
+    assert len(RUNNABLE) >= 1400
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", RUNNABLE, ids=lambda case: case.name)
 def test_as_given_and_with_all_inputs_but_the_first_constant(case, device):
     inputs, expected = ([as_array(x) for x in side] for side in case.data_sets[0])
     given = dict(zip((x.name for x in case.model.graph.input), inputs, strict=True))

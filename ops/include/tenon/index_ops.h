@@ -28,6 +28,40 @@ TENON_MUST_USE tenon_status tenon_gather_nd(tenon_request *request, const tenon_
                                             const tenon_tensor *indices, int64_t batch_dims,
                                             tenon_tensor *out);
 
+// How an element takes in another.
+typedef enum tenon_join {
+  TENON_JOIN_REPLACE = 0,
+  TENON_JOIN_ADD = 1,
+  TENON_JOIN_MUL = 2,
+  TENON_JOIN_MAX = 3,
+  TENON_JOIN_MIN = 4,
+} tenon_join;
+
+// A copy of x, in which the slices that tenon_gather_nd would pick take in `updates`, in order.
+TENON_MUST_USE tenon_status tenon_scatter_nd(tenon_request *request, const tenon_tensor *x,
+                                             const tenon_tensor *indices,
+                                             const tenon_tensor *updates, tenon_join join,
+                                             tenon_tensor *out);
+
+typedef struct tenon_topk_options {
+  size_t struct_size;
+  int64_t k, dim;
+  bool largest;
+} tenon_topk_options;
+
+#define TENON_TOPK_DEFAULTS {sizeof(tenon_topk_options), 1, -1, true}
+
+// The best come first, and of equal elements the earlier. NaN is greatest.
+TENON_MUST_USE tenon_status tenon_topk(tenon_request *request, const tenon_tensor *x,
+                                       const tenon_topk_options *options, tenon_tensor *values,
+                                       tenon_tensor *indices);
+
+// Running totals, which for floats are kept in float64.
+TENON_MUST_USE tenon_status tenon_cumsum(tenon_request *request, const tenon_tensor *x, int64_t dim,
+                                         tenon_tensor *y);
+TENON_MUST_USE tenon_status tenon_cumprod(tenon_request *request, const tenon_tensor *x,
+                                          int64_t dim, tenon_tensor *y);
+
 typedef enum tenon_pad_mode {
   TENON_PAD_CONSTANT = 0,
   TENON_PAD_REFLECT = 1,

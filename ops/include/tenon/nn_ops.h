@@ -16,7 +16,7 @@ enum { TENON_LONGEST_PROGRAM = 24, TENON_DEEPEST_STACK = 3 };
 typedef struct tenon_pointwise_options {
   size_t struct_size;
   // Words in postfix order. a, b and c push an input, and k the next constant. The others are
-  // unary and binary ops. So "a b mul k add gelu" is gelu(a * b + constants[0]).
+  // binary and fusible unary ops. So "a b mul k add gelu" is gelu(a * b + constants[0]).
   const char *program;
   tenon_float_list constants;
   tenon_dtype dtype;  // Of the result. By default, that of a.
@@ -70,7 +70,7 @@ TENON_MUST_USE tenon_status tenon_matmul(tenon_request *request, const tenon_ten
                                          const tenon_tensor *residual,
                                          const tenon_matmul_options *options, tenon_tensor *out);
 
-// ---- conv, max_pool and col2im, in one to three spatial dimensions ----
+// ---- conv, pooling and col2im, in one to three spatial dimensions ----
 
 typedef enum tenon_auto_pad {
   TENON_AUTO_PAD_NONE = 0,
@@ -125,6 +125,21 @@ typedef struct tenon_max_pool_options {
 TENON_MUST_USE tenon_status tenon_max_pool(tenon_request *request, const tenon_tensor *x,
                                            const tenon_max_pool_options *options, tenon_tensor *y,
                                            tenon_tensor *indices);
+
+typedef struct tenon_avg_pool_options {
+  size_t struct_size;
+  tenon_window window;
+  tenon_int_list kernel;  // Required.
+  bool ceil_mode;
+  bool count_include_pad;    // Padding counts as zeros. What ceil_mode adds to it never does.
+  int64_t divisor_override;  // Unless it is 0, it divides each window's sum.
+} tenon_avg_pool_options;
+
+#define TENON_AVG_POOL_DEFAULTS \
+  {sizeof(tenon_avg_pool_options), TENON_WINDOW_DEFAULTS, {NULL, 0}, false, true, 0}
+
+TENON_MUST_USE tenon_status tenon_avg_pool(tenon_request *request, const tenon_tensor *x,
+                                           const tenon_avg_pool_options *options, tenon_tensor *y);
 
 typedef struct tenon_col2im_options {
   size_t struct_size;
@@ -190,6 +205,15 @@ TENON_MUST_USE tenon_status tenon_attention(tenon_request *request, const tenon_
                                             const tenon_tensor *mask,
                                             const tenon_attention_options *options,
                                             tenon_tensor *out);
+
+// ---- rand_like ----
+
+#define TENON_NO_SEED INT64_MIN
+
+// Uniform numbers from 0 up to 1, with the float type and shape of x. A seed gives the same ones on
+// every call and device, and TENON_NO_SEED new ones. They are not fit for secrets.
+TENON_MUST_USE tenon_status tenon_rand_like(tenon_request *request, const tenon_tensor *x,
+                                            int64_t seed, tenon_tensor *y);
 
 #ifdef __cplusplus
 }

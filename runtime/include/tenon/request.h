@@ -60,6 +60,9 @@ TENON_MUST_USE tenon_status tenon_request_poll(tenon_request *request, bool *is_
 // uses the request, but not once that may have ended it.
 void tenon_request_cancel(tenon_request *request);
 
+// Gives TENON_CANCELLED or TENON_TIMED_OUT if an op call would, for a loop that may make none.
+TENON_MUST_USE tenon_status tenon_request_check_stop(const tenon_request *request);
+
 // Ends the request without waiting: queued work still runs. Does nothing for NULL. A trace that was
 // not taken is dropped, and if that ends the last use of CUPTI, its teardown does wait.
 void tenon_request_end(tenon_request *request);

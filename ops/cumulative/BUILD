@@ -1,0 +1,3 @@
+load("//ops:op.bzl", "tenon_op")
+
+tenon_op(name = "cumulative")
