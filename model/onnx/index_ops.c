@@ -17,16 +17,31 @@ static void gather_nd(tn_onnx_node *n) {
                       .attributes = TN_ATTRIBUTES(TN_INTEGER("batch_dims", shared)));
 }
 
+// The coordinates in x of places in its flattened form. Those have a last axis of size 1.
+static tn_value *unravel(tn_graph *g, tn_value *places, tn_value *x) {
+  tn_value *strides = TN_FORMULA(g, "pad(flip(cumprod(flip(shape(x), 0), 0), 0), 1, [-1, 1])", x);
+  return TN_FORMULA(g, "places / strides % shape(x)", places, strides, x);
+}
+
 // Each index with its own coordinates along the other axes, as gather_nd and scatter_nd take them.
+// With a known rank, that needs no division.
 static tn_value *coordinates_of(tn_onnx_node *n) {
   tn_graph *g = n->graph;
-  const int rank = tn_rank_of(n, n->in[n->in[0]->rank < 0]);
+  const int rank = n->in[n->in[0]->rank < 0]->rank;
   const int64_t axis = tn_int(n, "axis", 0);
+  tn_value *indices = n->in[1], *coordinates[TENON_MAX_RANK];
+  if (rank < 0) {
+    tn_value *axes = TN_FORMULA(g, "iota(rank(indices))", indices);
+    tn_value *own = unravel(
+        g, TN_FORMULA(g, "reshape(iota(prod(shape(indices))), [shape(indices), 1])", indices),
+        indices);
+    return TN_FORMULA(g, "where(axes == gather(axes, axis, 0), unsqueeze(int64(indices), -1), own)",
+                      axes, axis, indices, own);
+  }
   if (axis < -rank || axis >= rank || (n->in[1]->rank >= 0 && n->in[1]->rank != rank))
     TN_REFUSE_NODE(n, TENON_BAD_FILE,
                    "the data and the indices must have one rank, with the axis in it");
   if (g->status != TENON_OK) return &g->stand_in;
-  tn_value *indices = n->in[1], *coordinates[TENON_MAX_RANK];
   indices = TN_FORMULA(g, "unsqueeze(int64(indices), -1)", indices);
   for (int dim = 0; dim < rank; dim++)
     coordinates[dim] =
@@ -69,10 +84,9 @@ static void one_hot(tn_onnx_node *n) {
 
 static void non_zero(tn_onnx_node *n) {
   tn_graph *g = n->graph;
-  tn_value *x = n->in[0], *sizes = TN_FORMULA(g, "unsqueeze(shape(x), 1)", x);
-  tn_value *strides =
-      TN_FORMULA(g, "pad(flip(cumprod(flip(sizes, 0), 0), 0), 1, [-1, 1], [0])", sizes);
-  n->out[0] = TN_FORMULA(g, "nonzero(reshape(bool(x), [-1])) / strides % sizes", x, strides, sizes);
+  tn_value *x = n->in[0],
+           *places = TN_FORMULA(g, "unsqueeze(nonzero(reshape(bool(x), [-1])), 1)", x);
+  n->out[0] = TN_VIEW(g, TN_TRANSPOSE, unravel(g, places, x));
 }
 
 static void compress(tn_onnx_node *n) {

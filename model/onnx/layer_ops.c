@@ -178,7 +178,8 @@ static void causal_conv(tn_onnx_node *n) {
   tn_value *x = n->in[0], *w = n->in[1], *past = n->in[3];
   tn_value *all = TN_FORMULA(
       g, past ? "concat(past, x, 2)" : "pad(x, none, [size(w, 2) - 1, 0], [2])", past, x, w);
-  if (!w->shape || w->rank != 3) TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "its weight must have a fixed shape of rank 3");
+  if (!w->shape || w->rank != 3)
+    TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "its weight must have a fixed shape of rank 3");
   if (g->status != TENON_OK) return;
   tn_value *y = TN_CALL(g, "conv", .inputs = TN_VALUES(all, w, n->in[2]),
                         .attributes = TN_ATTRIBUTES(TN_INTEGER("groups", w->shape[0])));

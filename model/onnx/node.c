@@ -13,9 +13,10 @@ static const tn_onnx_op *find_in(const tn_onnx_op *table, upb_StringView type, i
 
 const tn_onnx_op *tn_find_row(const tn_reader *reader, const onnx_NodeProto *proto) {
   static const tn_onnx_op *const tables[] = {
-      tn_math_ops,       tn_tensor_ops,    tn_index_ops,     tn_layer_ops,     tn_norm_ops,
-      tn_activation_ops, tn_reduction_ops, tn_attention_ops, tn_recurrent_ops, tn_vision_ops,
-      tn_signal_ops,     tn_quantized_ops, tn_random_ops,    tn_control_ops, tn_sequence_ops,   NULL};
+      tn_math_ops,      tn_tensor_ops,     tn_index_ops,     tn_layer_ops,
+      tn_norm_ops,      tn_activation_ops, tn_reduction_ops, tn_attention_ops,
+      tn_recurrent_ops, tn_vision_ops,     tn_signal_ops,    tn_quantized_ops,
+      tn_random_ops,    tn_control_ops,    tn_sequence_ops,  NULL};
   const upb_StringView type = onnx_NodeProto_op_type(proto), domain = onnx_NodeProto_domain(proto);
   const tn_onnx_op *row =
       tn_view_is(domain, "com.microsoft") ? find_in(tn_microsoft_ops, type, 1) : NULL;
@@ -110,7 +111,8 @@ tenon_status tn_lower_node(tn_onnx_node *node) {
   const tenon_op *custom = tn_find_custom(node->reader, node->proto);
   const tn_onnx_op *row = custom ? NULL : tn_find_row(node->reader, node->proto);
   const bool takes_sequence = row && row->op && strcmp(row->op, TN_TAKES_SEQUENCE) == 0;
-  for (int i = takes_sequence; i < node->input_count; i++) TENON_TRY(tn_refuse_sequence(node->in[i]));
+  for (int i = takes_sequence; i < node->input_count; i++)
+    TENON_TRY(tn_refuse_sequence(node->in[i]));
   if (custom) return lower_custom(node, custom);
   // The survey misses only a subgraph that was passed to a function with an older opset.
   if (!row)

@@ -45,14 +45,15 @@ enum { TN_ANY_NUMBER = TENON_MAX_VARIADIC, TN_ANY_OR_ABSENT };
 
 static inline tenon_status tn_refuse_sequence(const tn_value *value) {
   if (!value || !value->sequence) return TENON_OK;
-  return TENON_FAIL(TENON_UNSUPPORTED, "a sequence can go only to the ops of sequences, within one graph");
+  return TENON_FAIL(TENON_UNSUPPORTED,
+                    "a sequence can go only to the ops of sequences, within one graph");
 }
 
 // Each ends with a NULL type.
 extern const tn_onnx_op tn_math_ops[], tn_activation_ops[], tn_reduction_ops[], tn_layer_ops[],
     tn_norm_ops[], tn_tensor_ops[], tn_index_ops[], tn_attention_ops[], tn_recurrent_ops[],
-    tn_vision_ops[], tn_signal_ops[], tn_quantized_ops[], tn_random_ops[], tn_control_ops[], tn_sequence_ops[],
-    tn_microsoft_ops[];
+    tn_vision_ops[], tn_signal_ops[], tn_quantized_ops[], tn_random_ops[], tn_control_ops[],
+    tn_sequence_ops[], tn_microsoft_ops[];
 
 // These return NULL unless the node is of that kind. A function of the file comes before both, and
 // a registered op before one of com.microsoft.

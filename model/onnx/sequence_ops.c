@@ -14,7 +14,8 @@ typedef struct tn_sequence {
 
 static void set_result(tn_onnx_node *n, tn_sequence s) {
   tn_value *y = n->out[0] = tn_add_value(n->graph);
-  if (n->graph->status == TENON_OK && !(y->sequence = tn_region_copy(&n->reader->scratch, &s, sizeof s)))
+  if (n->graph->status == TENON_OK &&
+      !(y->sequence = tn_region_copy(&n->reader->scratch, &s, sizeof s)))
     tn_fail_graph(n->graph, TENON_OUT_OF_MEMORY);
 }
 
@@ -34,7 +35,8 @@ static int place_in(tn_onnx_node *n, const tn_value *position, int count, int en
     TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "a position in a sequence must be a constant integer");
   const int64_t place = n->graph->status == TENON_OK ? tn_item(known, 0) : 0;
   if (place < -count || place >= end)
-    TN_REFUSE_NODE(n, TENON_BAD_FILE, "position %" PRId64 " is not in a sequence of %d", place, count);
+    TN_REFUSE_NODE(n, TENON_BAD_FILE, "position %" PRId64 " is not in a sequence of %d", place,
+                   count);
   return n->graph->status != TENON_OK ? 0 : (int)(place < 0 ? place + count : place);
 }
 
@@ -55,7 +57,8 @@ static void insert(tn_onnx_node *n) {
   if (!s) return;
   const int place = n->in[2] ? place_in(n, n->in[2], s->count, s->count + 1) : s->count;
   tn_value **items = new_items(n, s->count + 1);
-  for (int i = 0; items && i <= s->count; i++) items[i] = i == place ? n->in[1] : s->items[i - (i > place)];
+  for (int i = 0; items && i <= s->count; i++)
+    items[i] = i == place ? n->in[1] : s->items[i - (i > place)];
   set_result(n, (tn_sequence){.items = items, .count = s->count + 1});
 }
 
@@ -105,7 +108,8 @@ static void length(tn_onnx_node *n) {
   const tn_sequence *s = given_sequence(n, false);
   if (!s) return;
   tn_value *sizes = s->sizes;
-  n->out[0] = sizes ? TN_FORMULA(n->graph, "size(sizes, 0)", sizes) : tn_add_scalar(n->graph, TENON_INT64, s->count);
+  n->out[0] = sizes ? TN_FORMULA(n->graph, "size(sizes, 0)", sizes)
+                    : tn_add_scalar(n->graph, TENON_INT64, s->count);
 }
 
 // clang-format off

@@ -41,6 +41,7 @@ cc_library(
         deps = [":measure"],
     )
     for name in [
+        "generate",
         "model_traffic",
         "profiler",
         "serve_traffic",

@@ -26,6 +26,7 @@ cc_library(
     peer_test(
         name = source.removesuffix(".py"),
         data = [
+            "checkpoints.py",
             "conftest.py",
             "exports.py",
             "graphs.py",

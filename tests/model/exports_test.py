@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from checkpoints import CHECKS
 from exports import EXPORTERS, SUBJECTS, TOLERANCE, Exported, error_of, export
 from huggingface_hub import hf_hub_download
 
@@ -32,3 +33,8 @@ def test_a_downloaded_file_of_opset_11(disabled):
         model.tally("passes").get(f"fuse_{op}", 0) for op in ("layer_norm", "gelu", "attention")
     ]
     assert fused == ([0, 0, 0] if disabled else [3 * 13, 6, 6])
+
+
+@pytest.mark.parametrize("name", ["piper", "quantized_minilm"])
+def test_a_downloaded_checkpoint_agrees_with_its_peer(name):
+    assert CHECKS[name]("cpu")

@@ -44,9 +44,12 @@ class Graph:
     """A value is its name. Anything else that is given to an op becomes a constant."""
 
     def __init__(self, opset: int = 20) -> None:
+        versions = {"": opset, "tenon": 1, "com.microsoft": 1}
         self.proto = helper.make_model(
             helper.make_graph([], "test", [], []),
-            opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("tenon", 1)],
+            opset_imports=[
+                helper.make_opsetid(name, version) for name, version in versions.items()
+            ],
             ir_version=10,
         )
         self.inputs: dict[str, Array] = {}
@@ -80,7 +83,7 @@ class Graph:
         def add(*inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
             names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
             made = [self._name() for _ in range(outputs)]
-            domain = "tenon" if op.islower() else ""
+            domain = attributes.pop("domain", "tenon" if op.islower() else "")
             node = helper.make_node(op, names, made, domain=domain, **attributes)
             self.proto.graph.node.append(node)
             return made[0] if outputs == 1 else made

@@ -13,7 +13,9 @@ import tenon
 
 LACKING = """BitCast DeformConv Det ImageDecoder LinearAttention MelWeightMatrix Optional[A-Za-z]*
 SequenceMap TfIdfVectorizer"""
-REFUSAL = rf"unsupported ops: (Scan \(opset 8|({'|'.join(LACKING.split())}) )|must be 'avg'|a sequence"
+REFUSAL = (
+    rf"unsupported ops: (Scan \(opset 8|({'|'.join(LACKING.split())}) )|must be 'avg'|a sequence"
+)
 RANDOM = "test_bernoulli|test_training_dropout(?!_zero)"
 NEWEST_OPSET = 27
 DTYPES = {*range(1, 8), *range(9, 14), onnx.TensorProto.BFLOAT16}

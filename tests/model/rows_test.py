@@ -57,6 +57,10 @@ APART = {
     "scaled by a length": lambda g, x: g.Div(x, g.Cast(size(g, x, 1), to=1)),
     "reversed tokens": lambda g, x: g.Slice(x, [-1], [-END], [1], [-1]),
     "padded tokens": lambda g, x: g.Pad(x, [0, 1, 0, 0, 2, 0]),
+    "running sum of each": lambda g, x: g.CumSum(x, 1),
+    "best of each": lambda g, x: g.TopK(x, [2], outputs=2)[0],
+    "resized by scales": lambda g, x: g.Resize(x, "", [1.0, 1.0, 2.0], mode="linear"),
+    "resized to sizes": lambda g, x: g.Resize(x, "", "", g.Concat(g.Shape(x, end=2), [7], axis=0)),
     "several rows for each": lambda g, x: g.Reshape(x, [-1, SIDE]),
 }
 MIXED = {
@@ -78,6 +82,11 @@ MIXED = {
     "rows dealt out": lambda g, x: g.Reshape(g.Transpose(x, perm=[1, 0, 2]), g.Shape(x)),
     "rows against rows": lambda g, x: g.MatMul(g.Flatten(x), g.Transpose(g.Flatten(x))),
     "rows last": lambda g, x: g.Transpose(x),
+    "running sum over the batch": lambda g, x: g.CumSum(x, 0),
+    "sorted rows": lambda g, x: g.TopK(x, g.Shape(x, end=1), axis=0, outputs=2)[0],
+    "resized rows": lambda g, x: g.Resize(x, "", [2.0, 1.0, 1.0], mode="linear"),
+    "a weight resized to the rows": lambda g, x: g.Resize(WEIGHT, "", "", g.Shape(x, end=2)),
+    "quantized together": lambda g, x: g.DynamicQuantizeLinear(x, outputs=3)[0],
     "distinct values": lambda g, x: g.Unique(x),
 }
 
@@ -114,6 +123,8 @@ def random_step(rng, g, x, other):
             ),
             lambda: g.Reshape(x, g.Shape(other)),
             lambda: g.Softmax(x, axis=axis),
+            lambda: g.CumSum(x, axis),
+            lambda: g.Resize(x, "", "", g.Shape(other), mode="linear"),
             lambda: g.Sub(x, g.ReduceMean(x, [axis])),
             lambda: g.Unsqueeze(g.ReduceSum(x, [axis], keepdims=0), [rng.randrange(3)]),
             lambda: g.Add(x, other),

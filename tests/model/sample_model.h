@@ -32,6 +32,11 @@ inline Bytes Node(const Bytes &op, const std::vector<Bytes> &inputs,
   return Field(1, node);
 }
 
+// An attribute of a node.
+inline Bytes Subgraph(const Bytes &name, const Bytes &graph) {
+  return Field(5, Field(1, name) + Field(6, graph) + Number(20, 5));
+}
+
 template <typename T>
 Bytes Constant(const Bytes &name, const std::vector<int64_t> &shape, const std::vector<T> &values) {
   Bytes tensor =
@@ -56,13 +61,22 @@ inline Bytes Model(const Bytes &graph) {
 constexpr int64_t kWidth = 20;
 
 // y = relu(x + 1) / rows, the long way round, and `flat` is x's columns one after another. With
-// `depends_on_data`, `distinct` has x's values in order.
+// `depends_on_data`, `distinct` has x's values in order, after a branch and a loop that keep them.
 inline Bytes SampleModel(bool depends_on_data) {
   std::vector<float> half_identity(kWidth * kWidth);
   for (int i = 0; i < kWidth; i++) half_identity[i * kWidth + i] = 0.5;
   const Bytes to_float = Field(5, Field(1, "to") + Number(3, 1) + Number(20, 2));
-  const Bytes late = Node("Unique", {"flat"}, {"sorted"}) + Node("Shape", {"sorted"}, {"count"}) +
-                     Node("Reshape", {"sorted", "count"}, {"distinct"}) + Output("distinct");
+  const Bytes branch = Node("Max", {"flat", "flat"}, {"kept"}) + Output("kept");
+  const Bytes body = Field(11, Field(1, "i")) + Field(11, Field(1, "go")) +
+                     Field(11, Field(1, "state")) + Node("Min", {"state", "chosen"}, {"next"}) +
+                     Output("go") + Output("next") + Output("next");
+  const Bytes late =
+      Constant<int64_t>("two", {}, {2}) + Node("Less", {"zero", "rows"}, {"has_rows"}) +
+      Node("If", {"has_rows"}, {"chosen"},
+           Subgraph("then_branch", branch) + Subgraph("else_branch", branch)) +
+      Node("Loop", {"two", "has_rows", "chosen"}, {"last", "stack"}, Subgraph("body", body)) +
+      Node("Unique", {"stack"}, {"sorted"}) + Node("Shape", {"sorted"}, {"count"}) +
+      Node("Reshape", {"sorted", "count"}, {"distinct"}) + Output("distinct");
   return Model(
       Input("x", kWidth) + Constant("half", {kWidth, kWidth}, half_identity) +
       Constant("ones", {kWidth}, std::vector<float>(kWidth, 1)) +

@@ -48,9 +48,15 @@ std::vector<Family> Families() {
       {"pad", {"abc"}, {{"pads", 1, 1}, {"dims", 1}}},
       {"tile", {"abc"}, {{"repeats", Shape{1, 2, 0}}}},
       {"first_occurrence", {"#ab"}},
+      {"scatter_nd", {"ab", "#cd", "cb"}},
+      {"avg_pool", {"abcd"}, {{"kernel", kHuge, 1}, {"padding", int64_t{0}, 1}}},
+      {"resize", {"abc"}, {{"sizes", 2}, {"dims", 1}}},
+      {"rand_like", {"abc"}},
+      {"sum", {"#abc"}, {{"dims", 1}}},
   };
   for (const char *op : kUnaryOps) all.push_back({op, {"abc"}});
   for (const char *op : kBinaryOps) all.push_back({op, {"abc", "de"}});
+  for (const char *op : kBitwiseOps) all.push_back({op, {"#abc", "#de"}});
   for (const char *op : kComparisonOps) all.push_back({op, {"abc", "de"}});
   for (const char *op : kReductionOps) {
     for (const Shape &dims : {Shape{}, {0}, {1}, {0, 2}})
@@ -61,7 +67,8 @@ std::vector<Family> Families() {
     all.push_back({op, {"abc"}, tall});
   }
   for (const int dim : {0, 1, 2}) {
-    for (const char *op : {"softmax", "log_softmax", "argmax", "unique"})
+    for (const char *op :
+         {"softmax", "log_softmax", "argmax", "unique", "topk", "cumsum", "cumprod"})
       all.push_back({op, {"abc"}, {{"dim", dim}}});
     all.push_back(
         {"unique", {"abc"}, {{"dim", dim}, {"consecutive", true}, {"return_counts", true}}});
@@ -96,7 +103,7 @@ class Empty : public DeviceTest {
 };
 
 TEST_P(Empty, EveryOpAnswersAtOnce) {
-  std::set<std::string> answered = {"arange"};  // Neither of its inputs can be empty.
+  std::set<std::string> answered = {"arange", "nms"};  // These need sizes that are not tried here.
   for (const Family &family : Families()) {
     char last = 'a';
     for (const std::string &letters : family.inputs)

@@ -1,5 +1,6 @@
 // Every row of tenon/op_families.h. A new row needs only its reference here.
 #include <numeric>
+#include <set>
 
 #include "tests/support/coordinates.h"
 #include "tests/support/harness.h"
@@ -8,6 +9,27 @@ namespace {
 
 namespace reference {
 
+double abs(double x) { return std::abs(x); }
+double floor(double x) { return std::floor(x); }
+double ceil(double x) { return std::ceil(x); }
+double exp(double x) { return std::exp(x); }
+double log(double x) { return std::log(x); }
+double sin(double x) { return std::sin(x); }
+double cos(double x) { return std::cos(x); }
+double tan(double x) { return std::tan(x); }
+double asin(double x) { return std::asin(x); }
+double acos(double x) { return std::acos(x); }
+double atan(double x) { return std::atan(x); }
+double sinh(double x) { return std::sinh(x); }
+double cosh(double x) { return std::cosh(x); }
+double asinh(double x) { return std::asinh(x); }
+double acosh(double x) { return std::acosh(x); }
+double atanh(double x) { return std::atanh(x); }
+double expm1(double x) { return std::expm1(x); }
+double log1p(double x) { return std::log1p(x); }
+double neg(double x) { return 0 - x; }
+double round(double x) { return std::isfinite(x) ? x - std::remainder(x, 1) : x; }
+double sigmoid(double x) { return (1 + std::tanh(x / 2)) / 2; }
 double relu(double x) { return std::isnan(x) ? x : std::max(x, 0.0); }
 double relu6(double x) { return std::clamp(x, 0.0, 6.0); }
 double sqrt(double x) { return std::sqrt(x); }
@@ -33,12 +55,25 @@ double minimum(double a, double b) { return -maximum(-a, -b); }
 
 double equal(double a, double b) { return b == a; }
 double not_equal(double a, double b) { return !(b == a); }
+double greater(double a, double b) { return std::isgreater(a, b); }
+double less(double a, double b) { return std::isless(a, b); }
+double logical_or(double a, double b) { return static_cast<bool>(a) || static_cast<bool>(b); }
 double greater_equal(double a, double b) { return std::isgreaterequal(a, b); }
 double less_equal(double a, double b) { return std::islessequal(a, b); }
 double logical_and(double a, double b) { return static_cast<bool>(a) && static_cast<bool>(b); }
 
 double sum(const std::vector<double> &terms) {
   return static_cast<double>(std::accumulate(terms.begin(), terms.end(), 0.0L));
+}
+double prod(const std::vector<double> &terms) {
+  return static_cast<double>(
+      std::accumulate(terms.begin(), terms.end(), 1.0L, std::multiplies<>()));
+}
+double amax(const std::vector<double> &terms) {
+  return std::accumulate(terms.begin(), terms.end(), -HUGE_VAL, maximum);
+}
+double amin(const std::vector<double> &terms) {
+  return std::accumulate(terms.begin(), terms.end(), HUGE_VAL, minimum);
 }
 double mean(const std::vector<double> &terms) { return sum(terms) / terms.size(); }
 double l2_norm(const std::vector<double> &terms) {
@@ -51,6 +86,8 @@ double l2_norm(const std::vector<double> &terms) {
 #define WITH_REFERENCE(op, ...) std::pair{#op, &reference::op},
 
 const std::vector<double> kSpecial = {-1, 0, 2, 1e-6, 60000, NAN, INFINITY, -INFINITY};
+
+const std::set<std::string> kLooseOnCuda = {"tan", "sinh", "asinh", "acosh", "atanh"};
 
 class Families : public DeviceTest {
  protected:
@@ -93,8 +130,11 @@ TEST_P(Families, UnaryOpsInEveryTypeAndLayout) {
                              Normal(dtype, {1024}), Normal(dtype, {3, 7, 3331})}) {
         std::vector<double> y(x.size());
         std::transform(x.values.begin(), x.values.end(), y.begin(), formula);
-        // CUDA's tanh and erf are within two last places.
-        Conforms({op, {x}}, {Array(dtype, x.shape, y)}, formula == reference::relu ? 1 : 3);
+        // CUDA's functions are within two last places, but for a few that it gives four.
+        Conforms({op, {x}}, {Array(dtype, x.shape, y)},
+                 formula == reference::relu ? 1
+                 : kLooseOnCuda.count(op)   ? 5
+                                            : 3);
       }
     }
     Refuses({op, {Array(TENON_INT32, {2})}}, {"x has dtype int32"});
@@ -157,6 +197,32 @@ TEST_P(Families, IntegersAreExactInAll64Bits) {
   EXPECT_EQ(apply(tenon_pow, TENON_INT64, -1, -3), -1);
   EXPECT_EQ(apply(tenon_equal, TENON_INT64, INT64_MAX, INT64_MAX - 1), 0);
   EXPECT_EQ(apply(tenon_less_equal, TENON_UINT64, 1, -1), 1);
+}
+
+TEST_P(Families, BitwiseOpsKeepTheSignAndTakeAnyShift) {
+  const Array a(TENON_INT8, {4}, {12, -7, -7, 100}), b(TENON_INT8, {4}, {2, 1, 99, 7});
+  const std::pair<const char *, std::vector<double>> cases[] = {
+      {"bitwise_and", {0, 1, 97, 4}},
+      {"bitwise_or", {14, -7, -5, 103}},
+      {"bitwise_xor", {14, -8, -102, 99}},
+      {"bitwise_left_shift", {48, -14, 0, 0}},
+      {"bitwise_right_shift", {3, -4, -1, 0}}};
+  for (const auto &[op, values] : cases) {
+    Conforms({op, {a, b}}, {Array(TENON_INT8, {4}, values)});
+    Refuses({op, {Array(TENON_FLOAT32, {4}), b}}, {"a has dtype float32"});
+  }
+}
+
+TEST_P(Families, IntegersAreReducedInChunksAndFromTheirTypesEnds) {
+  for (const auto &[op, formula] :
+       {WITH_REFERENCE(sum, ) WITH_REFERENCE(amax, ) WITH_REFERENCE(amin, )}) {
+    CheckReduction(op, formula, Integers(TENON_INT32, {3, 700, 2}, -999, 999), {1}, false);
+    CheckReduction(op, formula, Integers(TENON_UINT64, {5, 3, 9}, 0, 999), {0, 2}, true);
+  }
+  CheckReduction("prod", reference::prod, Integers(TENON_INT16, {5, 4}, -9, 9), {1}, false);
+  Conforms({"amax", {Array(TENON_INT16, {0})}}, {Array(TENON_INT16, {}, INT16_MIN)});
+  Conforms({"amin", {Array(TENON_UINT8, {0})}}, {Array(TENON_UINT8, {}, UINT8_MAX)});
+  Refuses({"mean", {Array(TENON_INT32, {2})}}, {"x has dtype int32"});
 }
 
 TEST_P(Families, AnIntegerDividedByZeroIsReported) {

@@ -1,4 +1,6 @@
 // The ops of tenon/index_ops.h.
+#include <map>
+
 #include "tests/support/coordinates.h"
 #include "tests/support/harness.h"
 
@@ -98,6 +100,63 @@ TEST_P(IndexOps, ArangeAndFirstOccurrence) {
              {Array(dtype, {3}, {4, 1, -2})});
   Conforms({"first_occurrence", {Array(I64, {5}, {2, 2, 0, 2, 0})}, {{"count", 3}}},
            {Array(I64, {3}, {2, -1, 0})});
+}
+
+TEST_P(IndexOps, ScatterJoinsRepeatedIndicesInOrder) {
+  for (const tenon_dtype dtype : {I32, F32, TENON_FLOAT16}) {
+    const Array x = Integers(dtype, {5, 3}, -9, 9), indices = Integers(I64, {300, 1}, -5, 3),
+                updates = Integers(dtype, {300, 3}, -5, 5);
+    Array replaced = x, added = x, least = x;
+    for (int64_t i = 0; i < updates.size(); i++) {
+      const int64_t at = (static_cast<int64_t>(indices[i / 3]) + 5) % 5 * 3 + i % 3;
+      replaced[at] = updates[i], added[at] += updates[i],
+      least[at] = std::min(least[at], updates[i]);
+    }
+    Conforms({"scatter_nd", {x, indices, updates}}, {replaced});
+    Conforms({"scatter_nd", {x, indices, updates}, {{"join", "add"}}}, {added});
+    Conforms({"scatter_nd", {x, indices, updates}, {{"join", "min"}}}, {least});
+    Reports({"scatter_nd", {x, Array(I64, {300, 1}, 5), updates}},
+            "indices has 5, but must be -5 to 4");
+    Refuses({"scatter_nd", {x, indices, x}}, {"updates has shape [5, 3]", "[300, 3]"});
+  }
+}
+
+TEST_P(IndexOps, TopkIsAStableSort) {
+  for (const auto &[length, k] :
+       {std::pair{1, 1}, {64, 64}, {65, 3}, {1000, 130}, {700, 700}, {9, 0}}) {
+    for (const tenon_dtype dtype : kEverySize) {
+      const bool largest = Integer(0, 1);
+      const Array x = Integers(dtype, {length, 2}, -50, 50);
+      Array values(dtype, {k, 2}), indices(I64, {k, 2});
+      for (int64_t column = 0; column < 2; column++) {
+        std::multimap<double, int64_t> sorted;
+        for (int64_t i = 0; i < length; i++)
+          sorted.emplace(x[2 * i + column] * (largest ? -1 : 1), i);
+        auto entry = sorted.begin();
+        for (int64_t i = column; i < values.size(); i += 2, ++entry)
+          values[i] = x[2 * entry->second + column],
+          indices[i] = static_cast<double>(entry->second);
+      }
+      Conforms({"topk", {x}, {{"k", k}, {"dim", 0}, {"largest", largest}}}, {values, indices});
+    }
+  }
+  Conforms({"topk", {Array(F32, {4}, {-0.0, INFINITY, 0, NAN})}, {{"k", 3}}},
+           {Array(F32, {3}, {NAN, INFINITY, 0}), Array(I64, {3}, {3, 1, 0})});
+  Refuses({"topk", {Array(F32, {4})}, {{"k", 5}}}, {"k is 5", "[4]"});
+}
+
+TEST_P(IndexOps, RunningTotalsCrossTheirChunks) {
+  for (const int64_t length : {1, 256, 257, 70000}) {
+    for (const tenon_dtype dtype : {I32, F32}) {
+      const Array x = Integers(dtype, {length, 2}, -3, 3);
+      Array sums = x, signs = x;
+      for (double &value : signs.values) value = value < 0 ? -1 : 1;
+      Array products = signs;
+      for (int64_t i = 2; i < x.size(); i++) sums[i] += sums[i - 2], products[i] *= products[i - 2];
+      Conforms({"cumsum", {x}, {{"dim", 0}}}, {sums});
+      Conforms({"cumprod", {signs}, {{"dim", -2}}}, {products});
+    }
+  }
 }
 
 ON_EVERY_DEVICE(IndexOps);

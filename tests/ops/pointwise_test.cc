@@ -41,9 +41,9 @@ TEST_P(Pointwise, ScalesAndShiftsWithAnActivation) {
   }
 }
 
-TEST_P(Pointwise, HasEveryUnaryAndBinaryOp) {
+TEST_P(Pointwise, HasEveryFusibleUnaryAndBinaryOp) {
   const Array a = Normal(F32, {4, 8}, 3, 0.5), b = Normal(F32, {8});
-  for (const char *op : kUnaryOps) {
+  for (const char *op : {TENON_FUSIBLE_UNARY_OPS(NAME_OF_ROW)}) {
     const std::string program = std::string("a ") + op;
     Conforms({"pointwise", {a}, {{"program", program.c_str()}}}, {Results({op, {a}}).at(0)}, 2);
   }

@@ -8,6 +8,7 @@
 
 inline constexpr const char *kUnaryOps[] = {TENON_UNARY_OPS(NAME_OF_ROW)};
 inline constexpr const char *kBinaryOps[] = {TENON_BINARY_OPS(NAME_OF_ROW)};
+inline constexpr const char *kBitwiseOps[] = {TENON_BITWISE_OPS(NAME_OF_ROW)};
 inline constexpr const char *kComparisonOps[] = {TENON_COMPARISON_OPS(NAME_OF_ROW)};
 inline constexpr const char *kReductionOps[] = {TENON_REDUCTION_OPS(NAME_OF_ROW)};
 

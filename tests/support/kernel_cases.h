@@ -102,9 +102,18 @@ inline std::vector<Case> Cases() {
       {"tile", {channel}, {{"repeats", 2}}},
       {"arange", {{{1}}, {{1}}}, {{"count", 5}}},
       {"first_occurrence", {keys}, {{"count", 5}}},
+      {"scatter_nd", {image, lengths, {{8, 8}}}},
+      {"topk", {labels}},
+      {"cumsum", {labels}},
+      {"sum", {labels}},
+      {"avg_pool", {image}, {{"kernel", 2, 2}}},
+      {"resize", {image}, {{"sizes", Shape{2, 4, 9, 9}}}},
+      {"nms", {{{8, 4}}, {{8}, TENON_BOOL}}},
+      {"rand_like", {image}},
   };
   for (const char *op : kUnaryOps) cases.push_back({op, {{{8, 9}, TENON_FLOAT32, true}}});
   for (const char *op : kBinaryOps) cases.push_back({op, {tall, channel}});
+  for (const char *op : kBitwiseOps) cases.push_back({op, {keys, keys}});
   for (const char *op : kComparisonOps) cases.push_back({op, {tall, channel}});
   for (const char *op : kReductionOps) cases.push_back({op, {tall}});
   return cases;

@@ -56,6 +56,18 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS("tile")) return tenon_tile(request, in[0], values[0].as.ints, out);
   if (IS("arange")) return tenon_arange(request, in[0], in[1], dim, out);
   if (IS("first_occurrence")) return tenon_first_occurrence(request, in[0], dim, out);
+  if (IS("topk")) return tenon_topk(request, in[0], options, out, out + 1);
+  if (IS("cumsum")) return tenon_cumsum(request, in[0], dim, out);
+  if (IS("cumprod")) return tenon_cumprod(request, in[0], dim, out);
+  if (IS("avg_pool")) return tenon_avg_pool(request, in[0], options, out);
+  if (IS("resize")) return tenon_resize(request, in[0], options, out);
+  if (IS("nms")) return tenon_nms(request, in[0], in[1], options, out);
+  if (IS("rand_like")) return tenon_rand_like(request, in[0], dim, out);
+  if (IS("scatter_nd")) {
+    tenon_join join;
+    memcpy(&join, parsed.bytes + op->attributes[0].offset, sizeof join);
+    return tenon_scatter_nd(request, in[0], in[1], in[2], join, out);
+  }
 #define UNARY(op, ...) \
   if (IS(#op)) return tenon_##op(request, in[0], out);
 #define BINARY(op, ...) \
@@ -64,6 +76,7 @@ tenon_status shim_call_typed(tenon_request *request, const char *name,
   if (IS(#op)) return tenon_##op(request, in[0], options, out);
   TENON_UNARY_OPS(UNARY)
   TENON_BINARY_OPS(BINARY)
+  TENON_BITWISE_OPS(BINARY)
   TENON_COMPARISON_OPS(BINARY)
   TENON_REDUCTION_OPS(REDUCTION)
   if (IS("log_softmax")) return tenon_log_softmax(request, in[0], dim, out);

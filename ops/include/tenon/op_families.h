@@ -22,6 +22,7 @@ extern "C" {
 #define TENON_UNARY_OPS(ROW) TENON_FUSIBLE_UNARY_OPS(ROW) TENON_RARE_UNARY_OPS(ROW)
 
 #define TENON_FUSIBLE_UNARY_OPS(ROW) \
+  ROW(relu, "Replaces negative values with zero.", x < 0 ? 0 : x) \
   ROW(abs, "The magnitude.", fabs(x)) \
   ROW(neg, "-x.", -x) \
   ROW(floor, "Rounds down.", floor(x)) \
@@ -30,7 +31,6 @@ extern "C" {
   ROW(exp, "e to the power of x.", exp(x)) \
   ROW(log, "The natural logarithm.", log(x)) \
   ROW(sigmoid, "The logistic function.", 1 / (1 + exp(-x))) \
-  ROW(relu, "Replaces negative values with zero.", x < 0 ? 0 : x) \
   ROW(relu6, "relu, and no more than 6.", x < 0 ? 0 : x > 6 ? 6 : x) \
   ROW(sqrt, "The square root.", sqrt(x)) \
   ROW(tanh, "The hyperbolic tangent.", tanh(x)) \

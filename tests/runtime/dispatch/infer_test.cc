@@ -62,13 +62,19 @@ TEST_P(Infer, AgreesWithRunningForEveryOp) {
       {"tile", {p}, {{"repeats", 3}}},
       {"arange", {Array(F32, {}), Array(F32, {})}, {{"count", 3}}},
       {"first_occurrence", {lengths}, {{"count", 3}}},
+      {"scatter_nd", {Normal(F32, {3, 3, 4}), lengths, p}},
+      {"avg_pool", {image}, {{"kernel", 2, 3}}},
+      {"resize", {p}, {{"sizes", 7}}},
+      {"nms", {Normal(F32, {8, 4}), Array(TENON_BOOL, {8})}},
       {"copy", {image}, {{"dtype", "int8"}}}};
   for (const char *op : {"unfold", "max_pool2d", "avg_pool2d"})
     calls.push_back({op, {image}, {{"kernel", 2}}});
-  for (const char *op : {"softmax", "log_softmax", "argmax", "pointwise"})
+  for (const char *op :
+       {"softmax", "log_softmax", "argmax", "pointwise", "topk", "cumsum", "cumprod", "rand_like"})
     calls.push_back({op, {image}});
   for (const char *op : kUnaryOps) calls.push_back({op, {image}});
   for (const char *op : kBinaryOps) calls.push_back({op, {image, Array(F32, {8})}});
+  for (const char *op : kBitwiseOps) calls.push_back({op, {lengths, lengths}});
   for (const char *op : kComparisonOps) calls.push_back({op, {image, image}});
   for (const char *op : kReductionOps) calls.push_back({op, {image}, {{"dims", 1}}});
   EXPECT_EQ(tenon_op_at(runtime(), static_cast<int>(calls.size())), nullptr) << "an op has no case";
