@@ -11,6 +11,7 @@ tenon_library(
     visibility = ["//visibility:private"],
     deps = [
         "//:shared",
+        "//cli/hub",
         "//server",
     ],
 )

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <tenon/tenon.h>
 
+#include "cli/hub/progress.h"
 #include "server/server.h"
 
 // The values of a flag that may be repeated.
@@ -75,11 +76,9 @@ void print_input_shapes(const session *s);
 tenon_status read_npy(tenon_request *request, const char *path, tenon_tensor *out);
 tenon_status write_npy(tenon_request *request, const char *path, const tenon_tensor *tensor);
 
-// ---- progress.c ----
+// ---- download.c ----
 
-double seconds_now(void);
-// Says on stderr what is going on, once that has lasted a second. `total` is 0 if it is unknown.
-void show_progress(void *unused, const char *stage, int64_t done, int64_t total);
-void end_progress(void);
+// The path of a model, which is downloaded first if it is named as hf://OWNER/NAME/FILE.
+const char *find_model(const char *given);
 
 #endif  // TENON_CLI_CLI_H_

@@ -11,6 +11,7 @@ static const char usage[] =
     "  bench    time the model\n"
     "  profile  time each node, and write a trace for Perfetto\n"
     "  serve    serve it over HTTP, or a folder of NAME/VERSION/model.onnx\n"
+    "A model may also be hf://OWNER/NAME/FILE, which is downloaded from Hugging Face.\n"
     "\n"
     "  --input NAME=FILE.npy   an input; NAME= may be left out for the model's first ones\n"
     "  --shape NAME=1x128      the shape of an input to make up, or the size of a symbol\n"
@@ -115,7 +116,7 @@ int main(int argc, char **argv) {
   while (commands[chosen].name && strcmp(commands[chosen].name, argv[optind]) != 0) chosen++;
   if (!commands[chosen].name) refuse("there is no command", argv[optind]);
   if (optind + 1 == argc) refuse("a model must follow", argv[optind]);
-  s.settings.model = argv[optind + 1];
+  s.settings.model = find_model(argv[optind + 1]);
   for (int i = optind + 2; i < argc; i++)
     s.settings.inputs.items[s.settings.inputs.count++] = argv[i];
 

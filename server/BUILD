@@ -21,6 +21,7 @@ tenon_library(
     srcs = PROTOCOL_SOURCES,
     hdrs = PROTOCOL_HEADERS,
     visibility = [
+        "//examples:__subpackages__",
         "//server:__subpackages__",
         "//tests:__subpackages__",
     ],

@@ -4,21 +4,6 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { MOST_FILE_BYTES = 16 << 20 };
-
-static tenon_status read_text(const char *path, char **text, size_t *size) {
-  tenon_file *file;
-  TENON_TRY(tenon_file_open(path, &file));
-  *size = tenon_file_size(file);
-  const tenon_status status =
-      *size > MOST_FILE_BYTES
-          ? TENON_FAIL(TENON_BAD_FILE, "it has more than %d bytes", MOST_FILE_BYTES)
-      : (*text = calloc(*size + 1, 1)) ? tenon_file_read(file, 0, *size, *text)
-                                       : OUT_OF_MEMORY();
-  tenon_file_close(file);
-  return status;
-}
-
 static tenon_status read_count(yyjson_val *root, const char *key, uint32_t most, uint32_t *out) {
   yyjson_val *count = yyjson_obj_get(root, key);
   if (!count || yyjson_is_null(count)) return TENON_OK;
@@ -111,17 +96,14 @@ static tenon_status read_members(const char *folder, yyjson_val *root, model_con
 }
 
 tenon_status read_config(const char *folder, model_config *config) {
-  char path[PATH_MAX], *text = NULL;
-  size_t size = 0;
+  char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/config.pbtxt", folder);
   if (access(path, F_OK) == 0)
     LOG("warning: %s is not read; Tenon's settings go in config.json", path);
   snprintf(path, sizeof path, "%s/config.json", folder);
   if (access(path, F_OK) != 0 && errno == ENOENT) return TENON_OK;
-  tenon_status status = read_text(path, &text, &size);
-  if (status == TENON_OK) status = parse_object(text, size, &config->json);
+  tenon_status status = read_json_file(path, &config->json);
   if (status == TENON_OK) status = read_members(folder, yyjson_doc_get_root(config->json), config);
-  free(text);
   return status == TENON_OK ? status
                             : TENON_FAIL(TENON_BAD_FILE, "%s: %s", path, tenon_error_message());
 }

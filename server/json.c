@@ -17,6 +17,30 @@ tenon_status parse_object(const char *text, size_t size, yyjson_doc **out) {
   return TENON_OK;
 }
 
+enum { MOST_FILE_BYTES = 16 << 20 };
+
+tenon_status read_text(const char *path, char **text, size_t *size) {
+  tenon_file *file;
+  TENON_TRY(tenon_file_open(path, &file));
+  *size = tenon_file_size(file);
+  const tenon_status status =
+      *size > MOST_FILE_BYTES
+          ? TENON_FAIL(TENON_BAD_FILE, "it has more than %d bytes", MOST_FILE_BYTES)
+      : (*text = calloc(*size + 1, 1)) ? tenon_file_read(file, 0, *size, *text)
+                                       : OUT_OF_MEMORY();
+  tenon_file_close(file);
+  return status;
+}
+
+tenon_status read_json_file(const char *path, yyjson_doc **out) {
+  char *text = NULL;
+  size_t size = 0;
+  tenon_status status = read_text(path, &text, &size);
+  if (status == TENON_OK) status = parse_object(text, size, out);
+  free(text);
+  return status;
+}
+
 tenon_status get_optional(yyjson_val *object, const char *key, json_kind kind, yyjson_val **out) {
   static const struct {
     bool (*fits)(yyjson_val *value);

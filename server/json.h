@@ -9,6 +9,10 @@
 // Reads an object. It allows a byte order mark, and NaN and Infinity as Python writes them.
 tenon_status parse_object(const char *text, size_t size, yyjson_doc **out);
 
+// Their messages leave the path to the caller, who frees the result whether or not they succeed.
+tenon_status read_text(const char *path, char **text, size_t *size);
+tenon_status read_json_file(const char *path, yyjson_doc **out);
+
 typedef enum json_kind { JSON_OBJECT, JSON_ARRAY, JSON_STRING, JSON_COUNT, JSON_FLAG } json_kind;
 
 // An absent or null member gives NULL, and so does a NULL object.

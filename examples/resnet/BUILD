@@ -7,32 +7,44 @@ package(default_visibility = [
 
 tenon_library(
     name = "model",
-    srcs = [
-        "hub.c",
-        "model.c",
-    ],
-    hdrs = [
-        "hub.h",
-        "model.h",
-    ],
+    srcs = ["model.c"],
+    hdrs = ["model.h"],
     deps = ["//:shared"],
     alwayslink = True,
+)
+
+tenon_library(
+    name = "download",
+    srcs = [
+        "download.c",
+        "labels.c",
+    ],
+    hdrs = [
+        "download.h",
+        "labels.h",
+    ],
+    deps = [
+        ":model",
+        "//cli/hub",
+        "//server:protocol",
+    ],
 )
 
 tenon_binary(
     name = "resnet",
     srcs = [
-        "decode.c",
+        "decode_jpeg.c",
+        "decode_png.c",
         "main.c",
+        "picture.c",
         "picture.h",
         "prepare.c",
     ],
     tags = ["gpu_host"],
     deps = [
-        ":model",
+        ":download",
         "//examples/common",
-        "//third_party:jansson",
+        "//third_party:jpeg_and_exif",
         "//third_party:libpng",
-        "//third_party:turbojpeg",
     ],
 )

@@ -1,11 +1,11 @@
 // Classifies pictures with ResNet-18.
 #include <getopt.h>
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "examples/common/program.h"
-#include "examples/resnet/hub.h"
+#include "examples/resnet/download.h"
+#include "examples/resnet/labels.h"
 #include "examples/resnet/picture.h"
 
 enum { CLASSES_SHOWN = 5 };
@@ -38,31 +38,28 @@ static int likeliest(const float *logits) {
   return best;
 }
 
-static void print_likeliest(const char *path, float *logits, const json_t *labels) {
+static void print_likeliest(const char *path, float *logits, const labels *classes) {
   const double top = logits[likeliest(logits)];
   double total = 0;
   for (int i = 0; i < RESNET_CLASSES; i++) total += exp(logits[i] - top);
   printf("%s\n", path);
   for (int shown = 0; shown < CLASSES_SHOWN; shown++) {
-    char number[16];
     const int best = likeliest(logits);
-    snprintf(number, sizeof number, "%d", best);
-    const char *name =
-        json_string_value(json_object_get(json_object_get(labels, "id2label"), number));
-    printf("  %5.1f%%  %3s  %s\n", 100 * exp(logits[best] - top) / total, number, name ? name : "");
+    printf("  %5.1f%%  %3d  %s\n", 100 * exp(logits[best] - top) / total, best,
+           classes->names[best] ? classes->names[best] : "");
     logits[best] = -INFINITY;
   }
 }
 
 // A picture that cannot be read does not stop the others.
-static bool report(tenon_request *request, resnet *model, const char *path, const json_t *labels,
+static bool report(tenon_request *request, resnet *model, const char *path, const labels *classes,
                    bool as_logits) {
   char buffer[PATH_MAX];
   tenon_tensor input = {0}, logits = {0};
   const bool worked =
       classify(request, model, users_path(path, buffer), &input, &logits) == TENON_OK;
   if (!worked) fprintf(stderr, "resnet: %s\n", tenon_error_message());
-  if (worked && !as_logits) print_likeliest(path, logits.data, labels);
+  if (worked && !as_logits) print_likeliest(path, logits.data, classes);
   for (int i = 0; worked && as_logits && i < RESNET_CLASSES; i++)
     printf("%.9g%c", ((float *)logits.data)[i], i + 1 < RESNET_CLASSES ? ' ' : '\n');
   tenon_tensor_release(&input);
@@ -91,7 +88,8 @@ int main(int argc, char **argv) {
   if (optind == argc) return show_usage(usage, false);
   if (!folder) check(fetch_resnet(buffer)), folder = buffer;
   snprintf(labels_path, sizeof labels_path, "%s/labels.json", folder);
-  json_t *labels = json_load_file(labels_path, 0, NULL);  // Without it, classes have only numbers.
+  static labels classes;  // Without the file, they have only numbers.
+  if (access(labels_path, F_OK) == 0) check(load_labels(labels_path, &classes));
 
   tenon_runtime *runtime;
   tenon_request *request;
@@ -100,8 +98,8 @@ int main(int argc, char **argv) {
   check(tenon_request_begin(runtime, NULL, &request));
   check(load_resnet(request, folder, TENON_PRECISION_FP32, &model));
   for (int i = optind; i < argc; i++)
-    all_worked &= report(request, model, argv[i], labels, as_logits);
-  json_decref(labels);
+    all_worked &= report(request, model, argv[i], &classes, as_logits);
+  free_labels(&classes);
   destroy_resnet(model);
   tenon_request_end(request);
   tenon_runtime_destroy(runtime);

@@ -5,8 +5,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { STAGES = 4, BLOCKS = 2 * STAGES, STEM_CHANNELS = 64, FEATURES = 512 };
+enum { STAGES = 4, BLOCKS = 2 * STAGES, STEM_CHANNELS = 64, FEATURES = 512, TENSORS = 102 };
 
 // Launching is much of a small batch's time, so each of those sizes gets a graph.
 enum { GRAPHS = 4 };
@@ -32,28 +33,43 @@ struct resnet {
 // ---- Loading ----
 
 typedef struct loader {
-  tenon_request *request;
+  tenon_request *request, *on_cpu;
   const tenon_weights *checkpoint;  // On the host.
-  char prefix[16];
+  char wrapper[128], prefix[16];
+  tenon_tensor found[TENSORS];  // In float32.
+  int count;
 } loader;
 
-static tenon_status find(const loader *l, const char *module, const char *name, int rank,
-                         const int64_t *shape, const float **out) {
-  char path[64];
-  const tenon_tensor *tensor;
-  snprintf(path, sizeof path, "%s%s.%s", l->prefix, module, name);
-  TENON_TRY(tenon_weights_find(l->checkpoint, path, &tensor));
-  bool fits = tensor->dtype == TENON_FLOAT32 && tensor->rank == rank;
-  for (int i = 0; fits && i < rank; i++) fits = tensor->shape[i] == shape[i];
-  *out = tensor->data;
-  if (fits) return TENON_OK;
-  return TENON_FAIL(TENON_BAD_FILE, "%s is %s %s, but ResNet-18 has float32 %s", path,
-                    tenon_dtype_name(tensor->dtype),
-                    tenon_format_shape(tensor->rank, tensor->shape).text,
-                    tenon_format_shape(rank, shape).text);
+// Wrappers such as DataParallel and torch.compile put their own names before every other.
+static void find_wrapper(loader *l) {
+  const char *first = "layer1.0.conv1.weight", *name;
+  for (int i = 0; (name = tenon_weights_name_at(l->checkpoint, i)); i++) {
+    const int length = (int)strlen(name) - (int)strlen(first);
+    if (length < 0 || strcmp(name + length, first) != 0) continue;
+    if (length == 0 || !*l->wrapper) snprintf(l->wrapper, sizeof l->wrapper, "%.*s", length, name);
+    if (length == 0) return;
+  }
 }
 
-static tenon_status load_layer(const loader *l, const char *conv, const char *norm, int64_t outputs,
+static tenon_status find(loader *l, const char *module, const char *name, int rank,
+                         const int64_t *shape, const float **out) {
+  char path[256];
+  const tenon_tensor *tensor;
+  snprintf(path, sizeof path, "%s%s%s.%s", l->wrapper, l->prefix, module, name);
+  TENON_TRY(tenon_weights_find(l->checkpoint, path, &tensor));
+  bool fits = tensor->dtype >= TENON_FLOAT16 && tensor->rank == rank;
+  for (int i = 0; fits && i < rank; i++) fits = tensor->shape[i] == shape[i];
+  if (!fits)
+    return TENON_FAIL(TENON_BAD_FILE, "%s is %s %s, but ResNet-18 has floats %s", path,
+                      tenon_dtype_name(tensor->dtype),
+                      tenon_format_shape(tensor->rank, tensor->shape).text,
+                      tenon_format_shape(rank, shape).text);
+  TENON_TRY(tenon_cast(l->on_cpu, tensor, TENON_FLOAT32, &l->found[l->count]));
+  *out = l->found[l->count++].data;
+  return TENON_OK;
+}
+
+static tenon_status load_layer(loader *l, const char *conv, const char *norm, int64_t outputs,
                                int64_t inputs, int64_t side, int64_t stride, layer *out) {
   const int64_t shape[] = {outputs, inputs, side, side}, per_output = inputs * side * side;
   const float *kernel, *gain, *shift, *mean, *variance;
@@ -101,26 +117,28 @@ static tenon_status load_layers(loader *l, resnet *model) {
   return tenon_request_wait(l->request);
 }
 
-static tenon_status read_checkpoint(tenon_runtime *runtime, const char *folder,
-                                    tenon_weights **out) {
+static tenon_status read_checkpoint(tenon_request *request, const char *folder, resnet *model) {
   const tenon_request_options on_cpu = {.struct_size = sizeof on_cpu, .device = tenon_cpu()};
   char path[PATH_MAX + 32];
-  tenon_request *request;
+  loader l = {.request = request};
+  tenon_weights *checkpoint = NULL;
   snprintf(path, sizeof path, "%s/model.safetensors", folder);
-  TENON_TRY(tenon_request_begin(runtime, &on_cpu, &request));
-  const tenon_status status = tenon_weights_load(request, path, out);
-  tenon_request_end(request);
+  TENON_TRY(tenon_request_begin(tenon_request_runtime(request), &on_cpu, &l.on_cpu));
+  tenon_status status = tenon_weights_load(l.on_cpu, path, &checkpoint);
+  l.checkpoint = checkpoint;
+  find_wrapper(&l);
+  if (status == TENON_OK) status = load_layers(&l, model);
+  while (l.count) tenon_tensor_release(&l.found[--l.count]);
+  tenon_weights_destroy(checkpoint);
+  tenon_request_end(l.on_cpu);
   return status;
 }
 
 tenon_status load_resnet(tenon_request *request, const char *folder, tenon_precision precision,
                          resnet **out) {
-  tenon_weights *checkpoint;
-  TENON_TRY(read_checkpoint(tenon_request_runtime(request), folder, &checkpoint));
   resnet *model = calloc(1, sizeof *model);
-  const tenon_status status = model ? load_layers(&(loader){request, checkpoint, ""}, model)
-                                    : TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory");
-  tenon_weights_destroy(checkpoint);
+  if (!model) return TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory");
+  const tenon_status status = read_checkpoint(request, folder, model);
   if (status == TENON_OK) {
     model->precision = precision;
     *out = model;

@@ -12,7 +12,7 @@ tenon_binary(
     deps = [
         "//examples/common",
         "//examples/digits:model",
-        "//examples/resnet:model",
+        "//examples/resnet:download",
         "//server",
         "//third_party:http_path",
     ],

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "examples/common/program.h"
-#include "examples/resnet/hub.h"
+#include "examples/resnet/download.h"
 #include "examples/server/models.h"
 
 static const char usage[] =

@@ -13,7 +13,7 @@ tenon_binary(
     deps = [
         "//:shared",
         "//examples/common",
+        "//server:protocol",
         "//third_party:audio",
-        "//third_party:jansson",
     ],
 )

@@ -6,8 +6,8 @@ runtime_folder(
     exclude = ["build_paths.c"],
     deps = [
         "//runtime:api",
-        "//third_party:jansson",
         "//third_party:jemalloc",
+        "//third_party:yyjson",
     ],
 )
 

@@ -1,17 +1,16 @@
-// Tenon's own copy of Jansson, on Tenon's host memory.
+// yyjson, on Tenon's host memory.
 #ifndef TENON_RUNTIME_BASE_JSON_H_
 #define TENON_RUNTIME_BASE_JSON_H_
 
-#include <jansson.h>
-#include <stdbool.h>
+#include <yyjson.h>
 
-typedef struct tn_json_usage {
-  size_t bytes, most_bytes;
-  bool out_of_memory;
-} tn_json_usage;
+#include "runtime/base/errors.h"
 
-// Starts a piece of work on this thread that may allocate `most_bytes`. After one failure nothing
-// more is granted, because Jansson carries on after some and would deliver a cut string.
-const tn_json_usage *tn_json_begin(size_t most_bytes);
+// Reads an object, after any byte order mark. Messages begin with `what`. `*out` needs
+// yyjson_doc_free whether or not this succeeds.
+tenon_status tn_parse_json(const char *what, const char *text, size_t size, yyjson_doc **out);
+
+// With its quotes. Returns false if it is not UTF-8, or if there is no memory.
+bool tn_write_json_string(const char *text, FILE *file);
 
 #endif  // TENON_RUNTIME_BASE_JSON_H_

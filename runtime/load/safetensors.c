@@ -5,7 +5,6 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/host_memory.h"
-#include "runtime/base/json.h"
 #include "runtime/tensor/dtype.h"
 #include "runtime/tensor/geometry.h"
 #include "tenon/weights.h"
@@ -18,25 +17,6 @@
 
 enum { LENGTH_BYTES = 8 };
 
-// Parsed JSON can be a hundred times its text. The longest real header needs less than this.
-enum { MOST_PARSER_BYTES = 96 << 20 };
-
-static tenon_status parse_json(const char *text, size_t length, json_t **out) {
-  const tn_json_usage *usage = tn_json_begin(MOST_PARSER_BYTES);
-  json_error_t error;
-  *out = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-  if (usage->out_of_memory) return TENON_OUT_OF_MEMORY;
-  if (usage->bytes > MOST_PARSER_BYTES) {
-    return TENON_FAIL(TENON_UNSUPPORTED,
-                      "the header takes more than the limit of %d bytes to parse",
-                      MOST_PARSER_BYTES);
-  }
-  REQUIRE_SOUND(*out, "the header is not valid JSON: %s, at its byte %d", error.text,
-                error.position);
-  REQUIRE_SOUND(json_is_object(*out), "the header is not a JSON object");
-  return TENON_OK;
-}
-
 // Says what a file is, where it is one that people commonly have instead.
 static const char *lookalike_hint(const unsigned char *start) {
   if (memcmp(start, "version ", 8) == 0) return " (it is a Git LFS pointer, not the weights)";
@@ -44,7 +24,8 @@ static const char *lookalike_hint(const unsigned char *start) {
   return start[0] == '<' ? " (it looks like a web page)" : "";
 }
 
-static tenon_status read_header(tn_source source, size_t size, json_t **out, size_t *data_start) {
+static tenon_status read_header(tn_source source, size_t size, yyjson_doc **out,
+                                size_t *data_start) {
   unsigned char start[LENGTH_BYTES];
   REQUIRE_SOUND(size >= sizeof start, "%zu bytes are too few for the header's length", size);
   TENON_TRY(source.read(source.context, 0, sizeof start, start));
@@ -60,53 +41,50 @@ static tenon_status read_header(tn_source source, size_t size, json_t **out, siz
   char *text = tn_malloc(length);
   if (!text) return TENON_OUT_OF_MEMORY;
   tenon_status status = source.read(source.context, sizeof start, length, text);
-  if (status == TENON_OK) status = parse_json(text, length, out);
+  if (status == TENON_OK) status = tn_parse_json("the header", text, length, out);
   tn_free(text);
   *data_start = sizeof start + length;
   return status;
 }
 
-static tenon_status read_dtype(const json_t *entry, tenon_dtype *out) {
-  const char *name = json_string_value(json_object_get(entry, "dtype"));
-  REQUIRE_SOUND(name, "dtype is missing or not a string");
+static tenon_dtype dtype_named(const char *name) {
   for (int dtype = 1; dtype < TN_DTYPE_END; dtype++) {
-    if (strcmp(tn_dtypes[dtype].safetensors_name, name) != 0) continue;
-    *out = (tenon_dtype)dtype;
-    return TENON_OK;
+    if (strcmp(tn_dtypes[dtype].safetensors_name, name) == 0) return (tenon_dtype)dtype;
   }
-  return TENON_FAIL(TENON_UNSUPPORTED, "Tenon has no dtype %s", name);
+  return 0;
 }
 
-static tenon_status read_sizes(const json_t *entry, const char *key, int64_t *sizes, int *count) {
-  const json_t *list = json_object_get(entry, key);
-  REQUIRE_SOUND(json_is_array(list), "%s is missing or not a list", key);
-  if (json_array_size(list) > TENON_MAX_RANK) {
-    return TENON_FAIL(TENON_UNSUPPORTED, "%s has %zu entries, over the limit of %d", key,
-                      json_array_size(list), TENON_MAX_RANK);
-  }
-  *count = (int)json_array_size(list);
-  for (int i = 0; i < *count; i++) {
-    const json_t *size = json_array_get(list, (size_t)i);
-    sizes[i] = json_is_integer(size) ? json_integer_value(size) : -1;
+// It keeps no more than TENON_MAX_RANK of them.
+static tenon_status read_sizes(yyjson_val *entry, const char *key, int64_t *sizes, int *count) {
+  yyjson_val *list = yyjson_obj_get(entry, key);
+  REQUIRE_SOUND(yyjson_is_arr(list), "%s is missing or not a list", key);
+  *count = (int)yyjson_arr_size(list);
+  for (int i = 0; i < *count && i < TENON_MAX_RANK; i++) {
+    yyjson_val *size = yyjson_arr_get(list, (size_t)i);
+    sizes[i] = yyjson_is_int(size) ? yyjson_get_sint(size) : -1;
     REQUIRE_SOUND(sizes[i] >= 0, "%s[%d] is not a whole number of 0 or more", key, i);
   }
   return TENON_OK;
 }
 
-static tenon_status read_entry(const json_t *entry, size_t data_start, size_t size,
+static tenon_status read_entry(yyjson_val *entry, size_t data_start, size_t size,
                                tn_stored_tensor *out) {
   tenon_tensor *tensor = &out->tensor;
   int64_t offsets[TENON_MAX_RANK];
   int offset_count;
-  size_t bytes;
-  REQUIRE_SOUND(json_is_object(entry), "its entry is not a JSON object");
-  TENON_TRY(read_dtype(entry, &tensor->dtype));
+  REQUIRE_SOUND(yyjson_is_obj(entry), "its entry is not a JSON object");
+  REQUIRE_SOUND(out->dtype_name = yyjson_get_str(yyjson_obj_get(entry, "dtype")),
+                "dtype is missing or not a string");
   TENON_TRY(read_sizes(entry, "shape", tensor->shape, &tensor->rank));
   TENON_TRY(read_sizes(entry, "data_offsets", offsets, &offset_count));
-  if (tn_dense_bytes(tensor->dtype, tensor->rank, tensor->shape, &bytes)) return TENON_BAD_FILE;
   REQUIRE_SOUND(offset_count == 2 && offsets[0] <= offsets[1],
-                "data_offsets %s is not a start and an end",
-                tenon_format_shape(offset_count, offsets).text);
+                "data_offsets is not a start and an end");
+  size_t bytes = (size_t)(offsets[1] - offsets[0]);
+  if (tensor->rank > TENON_MAX_RANK || !(tensor->dtype = dtype_named(out->dtype_name))) {
+    *tensor = (tenon_tensor){.rank = tensor->rank};
+  } else if (tn_dense_bytes(tensor->dtype, tensor->rank, tensor->shape, &bytes)) {
+    return TENON_BAD_FILE;
+  }
   REQUIRE_SOUND((size_t)(offsets[1] - offsets[0]) == bytes,
                 "data_offsets %s do not span the %zu bytes of %s %s",
                 tenon_format_shape(2, offsets).text, bytes, tenon_dtype_name(tensor->dtype),
@@ -119,13 +97,13 @@ static tenon_status read_entry(const json_t *entry, size_t data_start, size_t si
   return TENON_OK;
 }
 
-static tenon_status check_metadata(json_t *metadata) {
-  if (json_is_null(metadata)) return TENON_OK;
-  REQUIRE_SOUND(json_is_object(metadata), METADATA_KEY " is not a JSON object");
-  const char *key;
-  json_t *value;
-  json_object_foreach(metadata, key, value) {
-    REQUIRE_SOUND(json_is_string(value), METADATA_KEY " '%.200s' is not a string", key);
+static tenon_status check_metadata(yyjson_val *metadata) {
+  REQUIRE_SOUND(yyjson_is_obj(metadata) || yyjson_is_null(metadata),
+                METADATA_KEY " is not a JSON object");
+  yyjson_obj_iter members = yyjson_obj_iter_with(metadata);
+  for (yyjson_val *key; (key = yyjson_obj_iter_next(&members));) {
+    REQUIRE_SOUND(yyjson_is_str(yyjson_obj_iter_get_val(key)),
+                  METADATA_KEY " '%.200s' is not a string", yyjson_get_str(key));
   }
   return TENON_OK;
 }
@@ -153,12 +131,17 @@ static tenon_status check_coverage(const tn_safetensors *file, size_t data_start
 tenon_status tn_safetensors_read(tn_source source, size_t size, tn_safetensors *out) {
   size_t data_start;
   TENON_TRY(read_header(source, size, &out->header, &data_start));
-  out->tensors = tn_calloc(json_object_size(out->header), sizeof *out->tensors);
+  yyjson_val *root = yyjson_doc_get_root(out->header);
+  // A sound entry has some fifty bytes, so memory stays in proportion to the header.
+  REQUIRE_SOUND(yyjson_obj_size(root) <= 8 + data_start / 32,
+                "the header's entries are too short to be tensors");
+  out->tensors = tn_calloc(yyjson_obj_size(root), sizeof *out->tensors);
   if (!out->tensors) return TENON_OUT_OF_MEMORY;
-  const char *name;
-  json_t *entry;
-  json_object_foreach(out->header, name, entry) {
-    if (strcmp(name, METADATA_KEY) == 0) {
+  yyjson_obj_iter members = yyjson_obj_iter_with(root);
+  for (yyjson_val *key; (key = yyjson_obj_iter_next(&members));) {
+    const char *name = yyjson_get_str(key);
+    yyjson_val *entry = yyjson_obj_iter_get_val(key);
+    if (yyjson_equals_str(key, METADATA_KEY)) {
       TENON_TRY(check_metadata(entry));
       continue;
     }
@@ -174,10 +157,11 @@ tenon_status tn_safetensors_read(tn_source source, size_t size, tn_safetensors *
 }
 
 void tn_safetensors_free(tn_safetensors *file) {
-  json_decref(file->header);
+  yyjson_doc_free(file->header);
   tn_free(file->tensors);
 }
 
 const char *tn_safetensors_metadata(const tn_safetensors *file, const char *key) {
-  return json_string_value(json_object_get(json_object_get(file->header, METADATA_KEY), key));
+  return yyjson_get_str(
+      yyjson_obj_get(yyjson_obj_get(yyjson_doc_get_root(file->header), METADATA_KEY), key));
 }

@@ -3,16 +3,18 @@
 #ifndef TENON_RUNTIME_LOAD_SAFETENSORS_H_
 #define TENON_RUNTIME_LOAD_SAFETENSORS_H_
 
+#include "runtime/base/json.h"
 #include "runtime/request/transfer.h"
 
 typedef struct tn_stored_tensor {
-  const char *name;
-  size_t begin, end;    // Offsets in the file.
-  tenon_tensor tensor;  // Only dtype, rank and shape, until it is loaded.
+  const char *name, *dtype_name;
+  size_t begin, end;  // Offsets in the file.
+  tenon_tensor
+      tensor;  // Only dtype, rank and shape, until it is loaded. No dtype if Tenon cannot hold it.
 } tn_stored_tensor;
 
 typedef struct tn_safetensors {
-  struct json_t *header;  // Owns the names and the metadata.
+  yyjson_doc *header;  // Owns the names and the metadata.
   size_t count;
   tn_stored_tensor *tensors;  // In the file's order.
 } tn_safetensors;

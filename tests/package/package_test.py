@@ -103,7 +103,6 @@ def test_only_tenon_is_exported_and_little_is_needed(sh, prefix):
     notices = set(os.listdir(prefix / "share/licenses/tenon"))
     assert {
         "jemalloc",
-        "jansson",
         "dlpack",
         "libprotobuf",
         "onnx",

@@ -33,4 +33,4 @@ def test_every_dtype_and_odd_shape_loads(tmp_path, device):
 def test_a_dtype_that_tenon_lacks_is_named(tmp_path, device):
     save_file({"w": torch.ones(2).to(torch.float8_e5m2)}, tmp_path / "w.safetensors")
     with pytest.raises(tenon.Error, match="tensor 'w': Tenon has no dtype F8_E5M2"):
-        load(tmp_path / "w.safetensors", [], device)
+        load(tmp_path / "w.safetensors", ["w"], device)

@@ -22,7 +22,7 @@ package(default_testonly = True)
         name = name,
         deps = [
             "//tests/support:harness",
-            "//third_party:jansson",
+            "//third_party:yyjson",
         ],
     )
     for name in [

@@ -1,4 +1,4 @@
-#include <jansson.h>
+#include <yyjson.h>
 
 #include <map>
 
@@ -6,10 +6,10 @@
 
 namespace {
 
-using Json = std::unique_ptr<json_t, Destroyer<json_t, json_delete>>;
+using Json = std::unique_ptr<yyjson_doc, Destroyer<yyjson_doc, yyjson_doc_free>>;
 
-std::string StringAt(const json_t *object, const char *key) {
-  const char *text = json_string_value(json_object_get(object, key));
+std::string StringAt(yyjson_val *object, const char *key) {
+  const char *text = yyjson_get_str(yyjson_obj_get(object, key));
   return text ? text : "";
 }
 
@@ -31,21 +31,20 @@ TEST_P(Export, ChromeJsonHasTracksArrowsMemoryAndEscapedNames) {
   std::string long_name = "x";
   while (long_name.size() < 2000) long_name += "é";
   const Trace trace = Profile({nasty, "latin\xE9", long_name});
-  json_error_t error;
-  const Json json(json_loads(TextOf(trace, TENON_TRACE_CHROME).c_str(), 0, &error));
-  ASSERT_TRUE(json) << error.text;
+  const std::string text = TextOf(trace, TENON_TRACE_CHROME);
+  const Json json(yyjson_read(text.data(), text.size(), 0));
+  ASSERT_TRUE(json) << text;
   std::map<std::string, int> phases;
   std::vector<std::string> host_slices;
-  const json_t *events = json_object_get(json.get(), "traceEvents");
-  for (size_t i = 0; i < json_array_size(events); i++) {
-    const json_t *event = json_array_get(events, i);
+  yyjson_val *events = yyjson_obj_get(yyjson_doc_get_root(json.get()), "traceEvents");
+  for (size_t i = 0; i < yyjson_arr_size(events); i++) {
+    yyjson_val *event = yyjson_arr_get(events, i);
     const std::string phase = StringAt(event, "ph");
     phases[phase]++;
-    if (phase == "X" && json_integer_value(json_object_get(event, "tid")) == 1)
+    if (phase == "X" && yyjson_get_int(yyjson_obj_get(event, "tid")) == 1)
       host_slices.push_back(StringAt(event, "name"));
     if (phase == "C")
-      EXPECT_GE(json_integer_value(json_object_get(json_object_get(event, "args"), "live bytes")),
-                4000);
+      EXPECT_GE(yyjson_get_int(yyjson_obj_get(yyjson_obj_get(event, "args"), "live bytes")), 4000);
   }
   EXPECT_EQ(host_slices,
             (std::vector<std::string>{nasty, "latin?", long_name.substr(0, 1023), "relu"}));
@@ -53,7 +52,7 @@ TEST_P(Export, ChromeJsonHasTracksArrowsMemoryAndEscapedNames) {
   EXPECT_EQ(phases["C"], 4);
   EXPECT_EQ(phases["s"], on_gpu());
   EXPECT_EQ(phases["f"], phases["s"]);
-  EXPECT_EQ(StringAt(json_object_get(json.get(), "otherData"), "level"),
+  EXPECT_EQ(StringAt(yyjson_obj_get(yyjson_doc_get_root(json.get()), "otherData"), "level"),
             on_gpu() ? "kernels" : "ops");
 }
 

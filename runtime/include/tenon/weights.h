@@ -9,12 +9,15 @@
 extern "C" {
 #endif
 
-#define TENON_MAX_WEIGHTS_HEADER_BYTES (4 << 20)
+#define TENON_MAX_WEIGHTS_HEADER_BYTES 100000000
 
 typedef struct tenon_weights tenon_weights;
 
 // Loads every tensor onto the request's device and waits for the copies. A damaged file gives
 // TENON_BAD_FILE and a message that names the fault.
+//
+// A checkpoint in shards is loaded whole, from the path of its FILE.index.json, or from that of
+// FILE if there is no such file.
 TENON_MUST_USE tenon_status tenon_weights_load(tenon_request *request, const char *path,
                                                tenon_weights **out);
 
@@ -25,7 +28,8 @@ TENON_MUST_USE tenon_status tenon_weights_parse(tenon_request *request, const vo
 // Tensors that were retained stay valid. Does nothing for NULL.
 void tenon_weights_destroy(tenon_weights *weights);
 
-// `*out` is borrowed from `weights`.
+// `*out` is borrowed from `weights`. A tensor whose type or rank Tenon lacks is listed, but gives
+// TENON_UNSUPPORTED here.
 TENON_MUST_USE tenon_status tenon_weights_find(const tenon_weights *weights, const char *name,
                                                const tenon_tensor **out);
 

@@ -124,7 +124,7 @@ TEST_P(Weights, EachKindOfDamageIsNamed) {
       {File("{]"), "not valid JSON"},
       {File("{\"\xFF\":1}"), "not valid JSON"},
       {File("[]"), "not a JSON object"},
-      {File(first + R"(,"a":1})", "xx"), "duplicate"},
+      {File(first + R"(,"a":)" + Entry("U8", "[0]", "[2,2]") + "}", "xx"), "duplicate"},
       {File(R"({"__metadata__":{"n":1}})"), "'n' is not a string"},
       {OneTensor("3", 0), "tensor 'w': its entry"},
       {OneTensor("{}", 0), "dtype is missing"},
@@ -144,19 +144,54 @@ TEST_P(Weights, EachKindOfDamageIsNamed) {
   EXPECT_OK(Parse(File("{}")));
 }
 
-TEST_P(Weights, WhatIsBeyondTenonIsNamed) {
-  EXPECT_FAILS(Parse(OneTensor(Entry("F8_E4M3", "[1]", "[0,1]"), 1)), TENON_UNSUPPORTED, "'w'",
+TEST_P(Weights, ATensorThatIsBeyondTenonIsNamedAndTheOthersLoad) {
+  const std::string file = File(R"({"small":)" + Entry("F8_E4M3", "[1]", "[0,1]") + R"(,"deep":)" +
+                                    Entry("U8", "[1,1,1,1,1,1,1,1,1]", "[1,2]") + R"(,"w":)" +
+                                    Entry("U8", "[]", "[2,3]") + "}",
+                                "abc");
+  tenon_weights *weights = nullptr;
+  const tenon_tensor *found = nullptr;
+  ASSERT_OK(tenon_weights_parse(request_, file.data(), file.size(), &weights));
+  EXPECT_FAILS(tenon_weights_find(weights, "small", &found), TENON_UNSUPPORTED, "'small'",
                "F8_E4M3");
-  EXPECT_FAILS(Parse(OneTensor(Entry("U8", "[1,1,1,1,1,1,1,1,1]", "[0,1]"), 1)), TENON_UNSUPPORTED,
-               "limit of 8");
-  EXPECT_FAILS(Parse(File(std::string(TENON_MAX_WEIGHTS_HEADER_BYTES + 1, ' '))), TENON_UNSUPPORTED,
-               "limit");
+  EXPECT_FAILS(tenon_weights_find(weights, "deep", &found), TENON_UNSUPPORTED, "limit of 8");
+  ASSERT_OK(tenon_weights_find(weights, "w", &found));
+  EXPECT_EQ(Download(*found)[0], 'c');
+  tenon_weights_destroy(weights);
 }
 
-TEST_P(Weights, AHeaderThatSwellsWhenParsedIsRefused) {
-  std::string header = R"({"w":[)";
-  while (header.size() < TENON_MAX_WEIGHTS_HEADER_BYTES - 8) header += "{},";
-  EXPECT_FAILS(Parse(File(header + "{}]}")), TENON_UNSUPPORTED, "bytes to parse");
+TEST_P(Weights, AHeaderMayBeLongAndHoldZerosUpToTheFormatsLimit) {
+  EXPECT_OK(
+      Parse(File(R"({"__metadata__":{"a\u0000":"\u0000)" + std::string(5 << 20, 'x') + "\"}}")));
+  EXPECT_FAILS(Parse(File(std::string(TENON_MAX_WEIGHTS_HEADER_BYTES + 1, ' '))), TENON_UNSUPPORTED,
+               "limit");
+  std::string crowded = "{";
+  while (crowded.size() < 10000) crowded += R"("":0,)";
+  EXPECT_FAILS(Parse(File(crowded + R"("":0})")), TENON_BAD_FILE, "too short to be tensors");
+}
+
+TEST_P(Weights, ShardsLoadFromTheirIndexOrFromTheNameOfTheWhole) {
+  const std::string folder = testing::TempDir() + "/",
+                    index = folder + "all.safetensors.index.json";
+  std::ofstream(folder + "1.safetensors", std::ios::binary) << sound_;
+  std::ofstream(folder + "2.safetensors", std::ios::binary)
+      << OneTensor(Entry("U8", "[]", "[0,1]"), 1);
+  tenon_weights *weights = nullptr;
+  const auto load = [&](const std::string &path, const std::string &last) {
+    std::ofstream(index) << "\xEF\xBB\xBF{\"weight_map\": {\r\n"
+                         << R"("a": "1.safetensors", "w": "2.safetensors", "none": )" << last
+                         << "}}";
+    return tenon_weights_load(request_, path.c_str(), &weights);
+  };
+  for (const std::string &path : {index, folder + "all.safetensors"}) {
+    ASSERT_OK(load(path, R"("1.safetensors")"));
+    EXPECT_STREQ(tenon_weights_name_at(weights, 3), "w");
+    EXPECT_STREQ(tenon_weights_metadata(weights, "by"), "me");
+    tenon_weights_destroy(weights);
+  }
+  EXPECT_FAILS(load(index, R"("3.safetensors")"), TENON_NOT_FOUND, "index.json: 3.safetensors: ");
+  EXPECT_FAILS(load(index, R"("../1.safetensors")"), TENON_BAD_FILE, "beside the index");
+  EXPECT_FAILS(load(index, R"("1.safetensors",)"), TENON_BAD_FILE, "trailing comma", "line 2");
 }
 
 TEST_P(Weights, RunningOutOfBudgetHalfwayLeaksNothing) {

@@ -1,10 +1,14 @@
 // A thread draws the progress, since one node of a model can take long. A terminal gets one line
 // that is redrawn, and a log gets a line every few seconds.
+#include "cli/hub/progress.h"
+
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+enum { BAR_WIDTH = 30 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -27,7 +31,11 @@ static _Noreturn void *draw(void *unused) {
     const double now = seconds_now();
     if (state.stage && now >= state.next_drawing) {
       fprintf(stderr, "%s%s: %.0f s", is_terminal ? "\r\33[K" : "", state.stage, now - state.began);
-      if (state.total) fprintf(stderr, ", %" PRId64 "%%", 100 * state.done / state.total);
+      const double share = state.done < state.total ? (double)state.done / (double)state.total : 1;
+      if (state.total) fprintf(stderr, ", %d%%", (int)(100 * share));
+      if (state.total && is_terminal)
+        fprintf(stderr, " [%-*.*s]", BAR_WIDTH, (int)(BAR_WIDTH * share),
+                "##############################");
       if (!is_terminal) fputc('\n', stderr);
       state.is_on_screen = is_terminal;
       state.next_drawing = is_terminal ? now : now + 5;

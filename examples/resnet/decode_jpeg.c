@@ -1,0 +1,70 @@
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "examples/resnet/picture.h"
+
+// These need <stdio.h> first, and the second needs the first.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+static void fail(j_common_ptr jpeg) {
+  char message[JMSG_LENGTH_MAX];
+  jpeg->err->format_message(jpeg, message);
+  tenon_set_error_message("%s", message);
+  longjmp(jpeg->client_data, 1);
+}
+
+// libjpeg only warns of lost pixels, as it does of stray bytes. A file that ends early has lost
+// some if the decoder then runs dry, or if more scans were to come.
+static void judge_warning(j_common_ptr jpeg, int level) {
+  const int code = jpeg->err->msg_code;
+  const bool has_scans = ((j_decompress_ptr)jpeg)->progressive_mode;
+  if (level < 0 &&
+      (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
+       code == JWRN_BOGUS_PROGRESSION || (code == JWRN_JPEG_EOF && has_scans)))
+    fail(jpeg);
+}
+
+// As Pillow does. The file holds each ink inverted.
+static void convert_inks(const uint8_t *inks, int width, uint8_t *rgb) {
+  for (int i = 0; i < 3 * width; i++)
+    rgb[i] = (uint8_t)((inks[i / 3 * 4 + i % 3] * inks[i / 3 * 4 + 3] + 127) / 255);
+}
+
+static tenon_status decode(struct jpeg_decompress_struct *jpeg, FILE *file, picture *out) {
+  jmp_buf escape;
+  jpeg->client_data = escape;
+  if (setjmp(escape)) return TENON_BAD_FILE;
+  jpeg_create_decompress(jpeg);
+  jpeg_stdio_src(jpeg, file);
+  jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
+  jpeg_read_header(jpeg, TRUE);
+  TENON_TRY(allocate_picture(jpeg->image_width, jpeg->image_height, out));
+  for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker && !out->orientation;
+       marker = marker->next)
+    out->orientation = read_orientation(marker->data, marker->data_length);
+  const bool has_inks = jpeg->num_components == 4;
+  jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+  jpeg_start_decompress(jpeg);
+  JSAMPARRAY inks =
+      jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
+  for (int y = 0; y < out->height; y++) {
+    uint8_t *row = out->rgb + (size_t)y * out->width * 3;
+    jpeg_read_scanlines(jpeg, has_inks ? inks : &row, 1);
+    if (has_inks) convert_inks(*inks, out->width, row);
+  }
+  return TENON_OK;
+}
+
+tenon_status read_jpeg(FILE *file, picture *out) {
+  struct jpeg_error_mgr errors;
+  struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
+  errors.error_exit = fail;
+  errors.emit_message = judge_warning;
+  const tenon_status status = decode(&jpeg, file, out);
+  jpeg_destroy_decompress(&jpeg);
+  return status;
+}
