@@ -8,7 +8,7 @@ tenon_library(
         "*.c",
         "*.h",
     ]),
-    visibility = ["//visibility:private"],
+    visibility = ["//tests/faults:__pkg__"],
     deps = [
         "//:shared",
         "//cli/hub",

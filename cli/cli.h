@@ -46,7 +46,12 @@ void check(tenon_status status);
 #define FAIL(...) (check(TENON_FAIL(TENON_INVALID_ARGUMENT, __VA_ARGS__)), __builtin_unreachable())
 void *allocate(size_t count, size_t size);
 // Reads the digits at `*text`, and moves past them. Returns -1 if there are none, or too many.
-int64_t read_count(const char **text);
+static inline int64_t read_count(const char **text) {
+  const size_t digits = strspn(*text, "0123456789");
+  const int64_t count = digits > 0 && digits < 19 ? strtoll(*text, NULL, 10) : -1;
+  *text += digits;
+  return count;
+}
 
 typedef struct shown_text {
   char text[1024];
@@ -74,6 +79,8 @@ void print_input_shapes(const session *s);
 // ---- npy.c ----
 
 tenon_status read_npy(tenon_request *request, const char *path, tenon_tensor *out);
+// The same without the wait to see that the file has not changed.
+tenon_status read_npy_array(tenon_request *request, const tenon_file *file, tenon_tensor *out);
 tenon_status write_npy(tenon_request *request, const char *path, const tenon_tensor *tensor);
 
 // ---- download.c ----

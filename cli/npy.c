@@ -72,7 +72,7 @@ static void reverse_each(char *bytes, size_t total, size_t size) {
   }
 }
 
-static tenon_status read_array(tenon_request *request, const tenon_file *file, tenon_tensor *out) {
+tenon_status read_npy_array(tenon_request *request, const tenon_file *file, tenon_tensor *out) {
   header h;
   size_t offset;
   TENON_TRY(read_header(file, &h, &offset));
@@ -89,14 +89,14 @@ static tenon_status read_array(tenon_request *request, const tenon_file *file, t
   TENON_TRY(tenon_tensor_empty_host(request, h.described.dtype, rank, sizes, out));
   TENON_TRY(tenon_file_read(file, offset, stored, out->data));
   if (h.is_big_endian && stored) reverse_each(out->data, stored, size);
-  TENON_TRY(tenon_tensor_permute(out, rank, order, out));
-  return tenon_file_check_unchanged(file);
+  return tenon_tensor_permute(out, rank, order, out);
 }
 
 tenon_status read_npy(tenon_request *request, const char *path, tenon_tensor *out) {
   tenon_file *file;
   TENON_TRY(tenon_file_open(path, &file));
-  const tenon_status status = read_array(request, file, out);
+  tenon_status status = read_npy_array(request, file, out);
+  if (status == TENON_OK) status = tenon_file_check_unchanged(file);
   tenon_file_close(file);
   return status;
 }

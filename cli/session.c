@@ -17,13 +17,6 @@ void *allocate(size_t count, size_t size) {
   return memory;
 }
 
-int64_t read_count(const char **text) {
-  const size_t digits = strspn(*text, "0123456789");
-  const int64_t count = digits > 0 && digits < 19 ? strtoll(*text, NULL, 10) : -1;
-  *text += digits;
-  return count;
-}
-
 shown_text shown(const char *text) {
   shown_text out;
   snprintf(out.text, sizeof out.text, "%s", text);

@@ -122,6 +122,23 @@ static void fused_matmul(tn_onnx_node *n) {
   n->out[0] = TN_FORMULA(g, "matmul(a, b, none, none, alpha)", a, b, alpha);
 }
 
+static void fused_conv(tn_onnx_node *n) {
+  tn_value *x = tn_convolve(n, n->in[0], n->in[1], n->in[2]), *residual = n->in[3];
+  const char *name = tn_string(n, "activation", "Affine");
+  const tn_activation *a = tn_find_activation(upb_StringView_FromString(name));
+  const tenon_float_list given = tn_floats(n, "activation_params");
+  if (!a && (strcmp(name, "Clip") != 0 || given.count != 2))
+    TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "there is no activation '%.100s'", name);
+  const double alpha = given.count > 0 ? given.items[0]
+                       : a             ? a->alpha.otherwise
+                                       : 0,
+               beta = given.count > 1 ? given.items[1]
+                      : a             ? a->beta.otherwise
+                                      : 0;
+  x = TN_FORMULA(n->graph, "x + residual", x, residual);
+  n->out[0] = TN_FORMULA(n->graph, a ? a->formula : "clamp(x, alpha, beta)", x, alpha, beta);
+}
+
 // Its operands are each a tensor, a scale and a zero point.
 static void multiply_quantized(tn_onnx_node *n, tn_value *const *first, tn_value *const *second,
                                tn_value *bias) {
@@ -152,6 +169,7 @@ const tn_onnx_op tn_microsoft_ops[] = {
     {"DynamicQuantizeMatMul",            1, 3, 5, dynamic_quantize_matmul, NULL},
     {"EmbedLayerNormalization",          1, 1, 9, embed_layer_norm, NULL},
     {"FastGelu",                         1, 1, 2, tn_lower_formula, "gelu_tanh(x + y)"},
+    {"FusedConv",                        1, 2, 4, fused_conv, NULL},
     {"FusedMatMul",                      1, 2, 2, fused_matmul, NULL},
     {"Gelu",                             1, 1, 1, tn_lower_formula, "gelu(x)"},
     {"MatMulIntegerToFloat",             1, 4, 7, matmul_integer_to_float, NULL},

@@ -8,7 +8,7 @@
 // What a node may read and write, and all of them together: this many times the bytes that are
 // stored for it, and a little more. For all, a quantized weight counts as the float32 that it will
 // be.
-enum { GROWTH = 8, SLACK_FOR_A_NODE = 4 << 20, SLACK_FOR_ALL = 256 << 20 };
+enum { GROWTH = 8, SLACK_FOR_A_NODE = 4 << 20, SLACK_FOR_ALL = 256 << 20, PRODUCTS_AS_A_BYTE = 4 };
 
 typedef struct folding {
   int64_t most_bytes, *folded_bytes, *changes;
@@ -27,15 +27,20 @@ static bool is_affordable(void *context, const tn_node *node, const tenon_tensor
   double stored = 0, touched = 0;
   if (tn_reads_only_shape(node)) return true;
   if (tn_is_view(node) && node->shape_op >= TN_SQUEEZE) return true;  // These never copy.
+  // Their work can grow with the square of their bytes, and loading has no deadline.
+  if (TN_IS_CALL_AMONG(node, "conv", "max_pool", "avg_pool", "col2im", "nms")) return false;
   for (int i = 0; i < node->input_count; i++) {
     if (!node->inputs[i]) continue;
     stored += (double)stored_bytes(*node->inputs[i]->constant);
     touched += (double)tn_bytes(node->inputs[i]->constant);
   }
   for (int i = 0; i < node->output_count; i++) touched += (double)tn_bytes(&outputs[i]);
-  if (touched > GROWTH * stored + SLACK_FOR_A_NODE ||
-      touched > (double)(f->most_bytes - *f->folded_bytes))
-    return false;
+  if (touched > GROWTH * stored + SLACK_FOR_A_NODE) return false;
+  const tenon_tensor *first = node->inputs[0]->constant;
+  if (tn_is_call_of(node, "matmul"))
+    touched +=
+        (double)tn_count(outputs) * (double)first->shape[first->rank - 1] / PRODUCTS_AS_A_BYTE;
+  if (touched > (double)(f->most_bytes - *f->folded_bytes)) return false;
   *f->folded_bytes += (int64_t)touched;
   return true;
 }

@@ -42,10 +42,14 @@ tenon_test(
 # The script `fuzz` builds these with clang. Here they are checked and linted.
 tenon_library(
     name = "fuzz_targets",
-    srcs = glob(["fuzz_*.c"]),
+    srcs = glob([
+        "fuzz_*.c",
+        "fuzz_*.h",
+    ]),
     deps = [
         "//:api",
         "//alloc",
+        "//cli:commands",
         "//profiler",
         "//server:protocol",
     ],

@@ -32,8 +32,7 @@ def agrees(request, device):
     return check
 
 
-def test_a_branch_captures_values_and_weights(agrees):
-    data = parse("""g (float[n, m] x) => (float[?] y, float[?, ?] z) <float[2] w = {3, 4}> {
+BRANCHING = """g (float[n, m] x) => (float[?] y, float[?, ?] z) <float[2] w = {3, 4}> {
         total = ReduceSum<keepdims = 0>(x)  zero = Constant<value_float = 0.0>()
         c = Greater(total, zero)  t = Tanh(x)
         a, z = If(c) <
@@ -42,8 +41,11 @@ def test_a_branch_captures_values_and_weights(agrees):
             r = If(c) <then_branch = c () => (float[?] u) { u = Identity(w) },
                        else_branch = d () => (float[?] v) { v = Mul(w, total) }>
             s = Concat<axis = 0>(t, x) }>
-        y = Mul(a, a) }""")
-    agrees(data, {"x": X}, {"x": -X})
+        y = Mul(a, a) }"""
+
+
+def test_a_branch_captures_values_and_weights(agrees):
+    agrees(parse(BRANCHING), {"x": X}, {"x": -X})
 
 
 def test_a_branch_on_a_shape_may_change_the_rank(agrees):
@@ -77,13 +79,15 @@ def test_loops_nest_and_swap_their_states(agrees):
     agrees(data, {"x": X, "k": 4})
 
 
-def test_a_scan_along_other_axes_and_backwards(agrees):
-    data = parse("""g (float[n, m] x, float[n] first) => (float[n] last, float[n, m] all) {
+SCANNING = """g (float[n, m] x, float[n] first) => (float[n] last, float[n, m] all) {
         last, all = Scan(first, x, x) <num_scan_inputs = 2, scan_input_axes = [1, -1],
           scan_input_directions = [0, 1], scan_output_axes = [1], scan_output_directions = [1],
           body = b (float[?] s, float[?] p, float[?] q) => (float[?] t, float[?] u) {
-            v = Mul(s, p)  t = Add(v, q)  u = Tanh(t) }> }""")
-    agrees(data, {"x": X[:, :9], "first": X[:, 0]})
+            v = Mul(s, p)  t = Add(v, q)  u = Tanh(t) }> }"""
+
+
+def test_a_scan_along_other_axes_and_backwards(agrees):
+    agrees(parse(SCANNING), {"x": X[:, :9], "first": X[:, 0]})
 
 
 ENDLESS = """g (float x) => (float y) { y = Loop(, , x) <
@@ -162,16 +166,18 @@ def test_a_faulty_structure_is_named(parts, words):
         tenon.Model(parse(*parts))
 
 
-def test_sequences_split_and_join(agrees):
-    data = parse("""g (float[n, m] x, int64 i) => (float[?, ?, ?] y, float[?, ?] z, int64 count)
+SPLITTING = """g (float[n, m] x, int64 i) => (float[?, ?, ?] y, float[?, ?] z, int64 count)
           <int64 step = {7}, int64 zero = {0}> {
         rows = SplitToSequence<keepdims = 0>(x)  a = SequenceAt(rows, i)  b = SequenceAt(rows, zero)
         none = SequenceEmpty()  one = SequenceInsert(none, a)  two = SequenceInsert(one, b, zero)
         pair = ConcatFromSequence<axis = 1, new_axis = 1>(two)
         both = SequenceConstruct(pair, pair)  y = ConcatFromSequence<axis = -1, new_axis = 1>(both)
         parts = SplitToSequence<axis = 1>(x, step)  z = SequenceAt(parts, i)
-        count = SequenceLength(parts) }""")
-    agrees(data, {"x": X, "i": 1}, {"x": X, "i": -1})
+        count = SequenceLength(parts) }"""
+
+
+def test_sequences_split_and_join(agrees):
+    agrees(parse(SPLITTING), {"x": X, "i": 1}, {"x": X, "i": -1})
 
 
 def test_sizes_from_the_data_never_reuse_another_runs_plan(agrees):

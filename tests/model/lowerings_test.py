@@ -47,8 +47,11 @@ def resize(d):
     shape, mode = [2, 3, *d.sizes(2, 2, 9)], d.choice(["nearest", "linear", "cubic"])
     how = d.choice(["half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric"])
     options = {"mode": mode, "coordinate_transformation_mode": how, "axes": [2, 3]}
-    options |= d.flags(*{"linear": ["antialias"], "cubic": ["antialias", "exclude_outside"]}.get(mode, []))
-    scales = [d.choice([0.5, 1.0, 2.0, 4.0]) for _ in range(2)]
+    options |= d.flags(
+        *{"linear": ["antialias"], "cubic": ["antialias", "exclude_outside"]}.get(mode, [])
+    )
+    # Where a scale gives no whole size, the peer aligns the corners otherwise than ONNX says.
+    scales = [d.choice([0.5, 1.0, 2.0, 4.0][how == "align_corners" :]) for _ in range(2)]
     sizes = ("", d.sizes(2, 2, 12)) if mode != "nearest" and d.randint(0, 1) else (scales,)
     # A convolution's result may be channels-last.
     x = d.g.Conv(d.normal(*shape), d.values(8, 3, 1, 1))
@@ -189,6 +192,13 @@ def fused_layers(d):
     )
 
 
+def fused_conv(d):
+    name, parameters = d.choice([("Tanh", []), ("LeakyRelu", [0.3]), ("Clip", [-1.0, 2.0])])
+    options = {"activation": name} | ({"activation_params": parameters} if parameters else {})
+    inputs = d.normal(2, 3, 5, 5), d.values(4, 3, 3, 3), d.values(4), d.maybe(d.normal, 2, 4, 3, 3)
+    return d.g.FusedConv(*inputs, **options, **MICROSOFT)
+
+
 def any_graph(d):
     """Each step keeps the shape, so that any can follow any other."""
     g, shape = d.g, d.sizes(d.randint(2, 4), 1, 7)
@@ -243,7 +253,7 @@ CASES += [
 ]
 CASES += [
     (f, Graph.peer, 20)
-    for f in (integer_product, fused_attention, multi_head_attention, fused_layers)
+    for f in (integer_product, fused_attention, multi_head_attention, fused_layers, fused_conv)
 ]
 
 

@@ -212,6 +212,13 @@ def test_a_huge_constant_is_not_folded():
     assert model.tally("passes")["fold_constants"] == 0
 
 
+def test_work_that_grows_with_the_square_is_not_done_at_load():
+    g = Graph()
+    line = g.Reshape(g.Range(0.0, 200000.0, 1.0), [1, 1, -1])
+    model = g.load(g.MaxPool(line, kernel_shape=[100000]), g.Conv(line, line, pads=[99999, 0]))
+    assert {"max_pool", "conv"} <= set(model.tally("ops"))
+
+
 def test_a_pass_can_be_turned_off_by_name():
     w = Writer(0)
     y, _ = w.gelu(w.g.input(w.normal(3)), [3])

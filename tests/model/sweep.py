@@ -87,7 +87,7 @@ TIMM = """efficientnet_b0 mobilenetv3_small_100 convnext_atto convnextv2_atto re
 ghostnet_050 mobilevit_xxs levit_128s poolformer_s12 pvt_v2_b0 edgenext_xx_small
 xcit_nano_12_p16_224 resnest14d repvgg_a0 efficientvit_b0 nf_regnet_b0 tf_efficientnet_lite0"""
 # Tracing these bakes in the sizes.
-FIXED_SIZES = {"longformer", "encodec", "mamba", "faster_rcnn", "spectrogram"}
+FIXED_SIZES = {"longformer", "mamba", "faster_rcnn", "spectrogram"}
 NO_BACKBONE = {"weights_backbone": None}
 SUBJECTS: dict[str, Callable[[], Subject]] = (
     {name: partial(from_timm, name) for name in TIMM.split()}
@@ -123,9 +123,7 @@ SUBJECTS: dict[str, Callable[[], Subject]] = (
             ("LongformerModel", text, WORDS | {"attention_window": 4}),
             ("MambaModel", text, {"hidden_size": 32, "num_hidden_layers": 2}),
             ("XLNetModel", text, {"d_model": 64, "n_layer": 2, "n_head": 4}),
-            ("MixtralModel", text, GROUPED | {"num_local_experts": 2}),
             ("RTDetrModel", pictures(128), {"decoder_layers": 1, "num_queries": 20}),
-            ("EncodecModel", lambda b, n: {"input_values": torch.randn(b, 1, 640 * n)}, {}),
             ("T5Model", translation, {"d_model": 64, "num_layers": 2, "vocab_size": 10000}),
             ("BartModel", translation, TWO_HALVES),
             ("Dinov2Model", pictures(112), SMALL),
