@@ -79,8 +79,8 @@ void print_input_shapes(const session *s);
 // ---- npy.c ----
 
 tenon_status read_npy(tenon_request *request, const char *path, tenon_tensor *out);
-// The same without the wait to see that the file has not changed.
-tenon_status read_npy_array(tenon_request *request, const tenon_file *file, tenon_tensor *out);
+tenon_status parse_npy(tenon_request *request, const char *file, size_t file_size,
+                       tenon_tensor *out);
 tenon_status write_npy(tenon_request *request, const char *path, const tenon_tensor *tensor);
 
 // ---- download.c ----

@@ -42,11 +42,10 @@ static tenon_status parse_header(const char *dict, header *out) {
   return TENON_OK;
 }
 
-static tenon_status read_header(const tenon_file *file, header *out, size_t *end) {
+static tenon_status read_header(const char *file, size_t size, header *out, size_t *end) {
   static char dict[LONGEST_HEADER + 1];
   unsigned char start[12] = {0};
-  if (tenon_file_size(file) >= sizeof start)
-    TENON_TRY(tenon_file_read(file, 0, sizeof start, start));
+  if (size >= sizeof start) memcpy(start, file, sizeof start);
   TENON_REQUIRE(memcmp(start, "PK", 2) != 0,
                 "this is an .npz or another zip archive; save each array with numpy.save");
   TENON_REQUIRE(memcmp(start, MAGIC, strlen(MAGIC)) == 0,
@@ -54,9 +53,9 @@ static tenon_status read_header(const tenon_file *file, header *out, size_t *end
   const size_t length_bytes = start[6] == 1 ? 2 : 4, first = 8 + length_bytes;
   size_t length = 0;
   memcpy(&length, &start[8], length_bytes);
-  TENON_REQUIRE(length <= LONGEST_HEADER && first + length <= tenon_file_size(file),
+  TENON_REQUIRE(length <= LONGEST_HEADER && first + length <= size,
                 "it is truncated, or its header is damaged");
-  TENON_TRY(tenon_file_read(file, first, length, dict));
+  memcpy(dict, file + first, length);
   dict[length] = 0;
   *end = first + length;
   return parse_header(dict, out);
@@ -72,12 +71,13 @@ static void reverse_each(char *bytes, size_t total, size_t size) {
   }
 }
 
-tenon_status read_npy_array(tenon_request *request, const tenon_file *file, tenon_tensor *out) {
+tenon_status parse_npy(tenon_request *request, const char *file, size_t file_size,
+                       tenon_tensor *out) {
   header h;
   size_t offset;
-  TENON_TRY(read_header(file, &h, &offset));
+  TENON_TRY(read_header(file, file_size, &h, &offset));
   const int rank = h.described.rank;
-  const size_t size = tenon_dtype_size(h.described.dtype), stored = tenon_file_size(file) - offset;
+  const size_t size = tenon_dtype_size(h.described.dtype), stored = file_size - offset;
   int64_t order[TENON_MAX_RANK], sizes[TENON_MAX_RANK];
   double bytes = (double)size;
   for (int i = 0; i < rank; i++) {
@@ -87,7 +87,7 @@ tenon_status read_npy_array(tenon_request *request, const tenon_file *file, teno
   TENON_REQUIRE(bytes == (double)stored, "it is %s: its shape needs %.0f bytes, but it has %zu",
                 bytes > (double)stored ? "truncated" : "more than one array", bytes, stored);
   TENON_TRY(tenon_tensor_empty_host(request, h.described.dtype, rank, sizes, out));
-  TENON_TRY(tenon_file_read(file, offset, stored, out->data));
+  if (stored) memcpy(out->data, file + offset, stored);
   if (h.is_big_endian && stored) reverse_each(out->data, stored, size);
   return tenon_tensor_permute(out, rank, order, out);
 }
@@ -95,8 +95,12 @@ tenon_status read_npy_array(tenon_request *request, const tenon_file *file, teno
 tenon_status read_npy(tenon_request *request, const char *path, tenon_tensor *out) {
   tenon_file *file;
   TENON_TRY(tenon_file_open(path, &file));
-  tenon_status status = read_npy_array(request, file, out);
+  const size_t size = tenon_file_size(file);
+  char *bytes = tenon_host_alloc(size, 1);
+  tenon_status status = bytes ? tenon_file_read(file, 0, size, bytes) : TENON_OUT_OF_MEMORY;
   if (status == TENON_OK) status = tenon_file_check_unchanged(file);
+  if (status == TENON_OK) status = parse_npy(request, bytes, size, out);
+  tenon_host_free(bytes);
   tenon_file_close(file);
   return status;
 }
