@@ -96,6 +96,9 @@ static void attention(tn_onnx_node *n) {
                           ? "like(mask, q)"
                           : "pad(like(mask, q), -inf, [0, size(k, 2) - size(mask, -1)], [-1])",
                       mask, q, k);
+  // In a cache of fixed size, the queries are the last of the keys that are in use.
+  if (lengths && !a.past)
+    a.past = TN_FORMULA(g, "reshape(lengths, [-1, 1, 1, 1]) - size(q, 2)", lengths, q);
   if (lengths)
     tn_mask_scores(g, &a,
                    TN_FORMULA(g, "iota(size(k, 2)) < reshape(lengths, [-1, 1, 1, 1])", k, lengths),

@@ -74,9 +74,13 @@ static tenon_status broadcast_operands(const tenon_call *call, tn_attention *job
   return TENON_OK;
 }
 
+// These kernels round the weights to the inputs' type. A head of halves that is too shallow to fill
+// one step of the tensor cores gains little by them, and so keeps float32's accuracy.
 static bool suits_flash(const tenon_call *call, const tn_attention *job) {
+  enum { HALVES_IN_A_STEP = 16 };
   const tenon_tensor *q = &job->x[Q];
   const int64_t depth = q->shape[3], keys = job->x[K].shape[2];
+  if (tn_is_half(q->dtype) && depth < HALVES_IN_A_STEP) return false;
   return tn_is_on_gpu(call) && tn_is_narrow_float(q->dtype) && q->rank == 4 && depth % 8 == 0 &&
          depth <= TN_DEEPEST_FLASH_HEAD && depth == job->x[V].shape[3] && keys > 0 &&
          keys < INT32_MAX / 2 && tenon_tensor_count(q) / depth < INT32_MAX / 2 &&

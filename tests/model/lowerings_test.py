@@ -340,3 +340,10 @@ def test_elements_are_picked_and_placed_where_no_rank_is_known(run):
     outputs = picked, d.g.ScatterElements(x, indices, picked, axis=1, reduction="add")
     for ours, wanted in zip(run(d.g, *outputs), d.g.peer(*outputs), strict=True):
         assert_allclose(ours, wanted, rtol=1e-6, strict=True)
+
+
+def test_causal_queries_are_the_last_in_a_cache_of_fixed_size(run):
+    g, zeros = Graph(24), np.zeros((1, 1, 5, 8), "f4")
+    v = g.input(zeros + np.arange(5, dtype="f4")[:, None])
+    y = g.Attention(g.input(zeros[:, :, :2]), zeros, v, "", "", "", g.input([4]), is_causal=1)
+    assert_allclose(run(g, y)[0][0, 0, :, 0], [1, 1.5], rtol=1e-6)

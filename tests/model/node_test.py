@@ -40,6 +40,12 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
+def rounding_of(case, dtype):
+    """Two last places, where a case's tolerance is under one or its answer was rounded many times."""
+    is_stepwise = dtype == np.float16 and case.name.endswith("_expanded")
+    return 2**-6 if dtype.name == "bfloat16" else 2**-9 if is_stepwise else 0
+
+
 def refusal_of(case):
     try:
         tenon.Model(case.model.SerializeToString(), "cpu")
@@ -69,6 +75,7 @@ def test_as_given_and_with_all_inputs_but_the_first_constant(case, device):
     for proto, fed in ((case.model, given), (fixed, dict(list(given.items())[:1]))):
         results = feed(tenon.Model(proto.SerializeToString(), device), fed)
         for result, wanted in zip(results, expected, strict=True):
+            rtol = max(case.rtol, rounding_of(case, wanted.dtype))
             wanted = wanted.astype(np.float32) if wanted.dtype.name == "bfloat16" else wanted
             assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
-            np.testing.assert_allclose(result, wanted, case.rtol, max(case.atol, 1e-6))
+            np.testing.assert_allclose(result, wanted, rtol, max(case.atol, 1e-6))

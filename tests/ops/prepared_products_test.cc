@@ -12,7 +12,8 @@ class PreparedProducts : public DeviceTest {
   // Holds every result to the other method's, where a sample could miss a race.
   Array ResultAsUnprepared(const Call &call, shim_layout layout) {
     Array y = PreparedResult(call, layout);
-    EXPECT_TRUE(Close(y, Results(call).at(0)));
+    // initcheck does not see the halves that cuBLAS stores, and takes them for unwritten.
+    if (!getenv("TENON_UNDER_INITCHECK")) EXPECT_TRUE(Close(y, Results(call).at(0)));
     return y;
   }
 

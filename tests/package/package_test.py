@@ -64,6 +64,14 @@ def assert_reads_digits(sh, program):
     assert "accuracy: 99." in sh(f"{program} --data examples/digits/data")
 
 
+def assert_serves_digits(program):
+    with running(program, "serve", ROOT / MODEL) as server:
+        (port,) = server.ask("/v2/models/model")[1]["inputs"]
+        image = port | {"shape": [1, 8, 32], "data": [0] * 256}
+        _, reply = server.ask("/v2/models/model/infer", {"inputs": [image]})
+        assert reply["outputs"][0]["shape"] == [16, 1, 11]
+
+
 def test_the_abi_is_the_one_checked_in(sh, prefix):
     found = sh(f"{sys.executable} {ROOT}/tests/package/abi.py {prefix}")
     assert found.splitlines() == (ROOT / "tests/package/abi.txt").read_text().splitlines()
@@ -122,8 +130,7 @@ def test_the_program_serves_a_model_with_the_packages_libraries_alone(sh, prefix
     for program in ("bin/tenon", "backends/tenon/libtriton_tenon.so"):
         assert str(LIBRARIES.parent) not in (found := sh(f"ldd {prefix / program}"))
         assert "not found" not in found
-    with running(prefix / "bin/tenon", "serve", ROOT / MODEL) as server:
-        assert server.ask("/v2/models/model/ready")[0] == 200
+    assert_serves_digits(prefix / "bin/tenon")
 
 
 def test_a_static_program_without_a_model_links_none_of_that_layer(sh, prefix, tmp_path):
@@ -180,7 +187,7 @@ def test_digits_with_cmake_both_shared_and_static(sh, tmp_path):
         assert_reads_digits(sh, program)
 
 
-def test_digits_from_a_bazel_workspace(sh, tmp_path):
+def test_digits_and_the_server_from_a_bazel_workspace(sh, tmp_path):
     commit = sh(f"git -C {ROOT} rev-parse HEAD").strip()
     workspace = re.search(r"```starlark\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)[
         1
@@ -196,9 +203,10 @@ def test_digits_from_a_bazel_workspace(sh, tmp_path):
     # The kernels have been built once already, and would take minutes.
     sh(
         f"CUDA_HOME=none {ROOT}/bazelw --batch --output_base={tmp_path}/.out "
-        "build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits"
+        "build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits @tenon//cli:tenon"
     )
     assert_reads_digits(sh, "bazel-bin/digits")
+    assert_serves_digits(tmp_path / "bazel-bin/external/tenon/cli/tenon")
 
 
 def test_a_host_may_dlopen_it_use_it_and_close_it(sh, prefix):
@@ -260,6 +268,27 @@ def test_the_fragments_in_the_docs_compile(sh, tmp_path, page):
         code += fragment if fragment.startswith("static ") else as_function
     (tmp_path / "code.c").write_text(code)
     cc(sh, f"{STRICT} -c code.c", "cc -std=c11")
+
+
+def test_the_first_steps_work_as_they_are_written(sh, tmp_path, prefix):
+    _, *blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/first-steps.md").read_text(), re.S)
+    (tmp_path / "examples/custom_op").rename(tmp_path / "custom_op")
+    said, setting = "", f"set -e; export PREFIX={prefix} PATH={prefix}/bin:$PATH\n"
+    for language, text in blocks:
+        if language == "sh" and "curl" in text:
+            with running(prefix / "bin/tenon", "serve", tmp_path / "mine.onnx") as server:
+                said += sh(
+                    text.replace("localhost:8000", f"{server.address}").replace(
+                        "curl", "curl --noproxy '*'"
+                    )
+                )
+        elif language == "sh":
+            said += sh(setting + text)
+        else:
+            (tmp_path / {"c": "host.c", "python": "export.py"}[language]).write_text(text)
+            sh(f"{sys.executable} export.py" if language == "python" else "true")
+    for words in ('"trace_id":1', "queue", "the first score is", "bias_gelu"):
+        assert words in said
 
 
 def test_a_static_host_needs_rdynamic_for_plugins(sh, tmp_path, prefix):
