@@ -2,8 +2,8 @@
 
     generate.py PROGRAMS [--random]
 
-PROGRAMS is bazel-bin, or the folder that tests/gpu/run packed. Both use the GPU if there is one, and
-must give the same tokens.
+PROGRAMS is bazel-bin, or the folder that tests/gpu/run packed. Both use the GPU if there is one,
+and must give the same tokens.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def time_peer(module: Any) -> tuple[list[float], list[int]]:
 
 
 def time_tenon(programs: Path, path: Path) -> tuple[list[float], list[int]]:
-    command = [programs / "tests/bench/generate", path, *map(str, [COUNT, ROUNDS, *PROMPT])]
+    command = [str(x) for x in (programs / "tests/bench/generate", path, COUNT, ROUNDS, *PROMPT)]
     seconds, tokens = subprocess.check_output(command, text=True).splitlines()
     return list(map(float, seconds.split())), list(map(int, tokens.split()))
 

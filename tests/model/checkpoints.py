@@ -164,7 +164,7 @@ def quantized_minilm(device: str) -> str:
         for a, b in ((ours, peer), (ours, exact), (peer, exact))
     )
     assert to_peer > 0.99 and to_exact > peer_to_exact - 0.002, (to_peer, to_exact, peer_to_exact)
-    return f"cosine {to_peer:.4f} to the peer, and {to_exact:.4f} to float32 (the peer's is {peer_to_exact:.4f})"
+    return f"cosine {to_peer:.4f} to the peer, {to_exact:.4f} to float32 (peer {peer_to_exact:.4f})"
 
 
 CHECKS = {

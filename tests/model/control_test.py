@@ -59,7 +59,8 @@ def test_a_branch_on_a_shape_may_change_the_rank(agrees):
 
 GROWING = """g (float[n, m] x, int64 trips, float limit) => (float[?, m] y, float[?] sums) {
     go = Constant<value = bool {1}>()
-    y, sums = Loop(trips, go, x) <body = b (int64 i, bool c, float[?, ?] s) => (bool d, float[?, ?] t, float e) {
+    y, sums = Loop(trips, go, x) <
+    body = b (int64 i, bool c, float[?, ?] s) => (bool d, float[?, ?] t, float e) {
       f = Cast<to = 1>(i)  row = Mul(x, f)  t = Concat<axis = 0>(s, row)
       e = ReduceSum<keepdims = 0>(t)  d = Less(e, limit) }> }"""
 
@@ -72,7 +73,8 @@ def test_a_loop_ends_by_its_count_or_its_condition_and_its_state_may_grow(agrees
 def test_loops_nest_and_swap_their_states(agrees):
     data = parse("""g (float[n, m] x, int64 k) => (float[n, m] y, float[n, m] z) {
         neg = Neg(x)  go = Constant<value = bool {1}>()
-        y, z = Loop(k, go, x, neg) <body = o (int64 i, bool c, float[?, ?] a, float[?, ?] b) => (bool d, float[?, ?] e, float[?, ?] f) {
+        y, z = Loop(k, go, x, neg) <body = o (int64 i, bool c, float[?, ?] a, float[?, ?] b)
+        => (bool d, float[?, ?] e, float[?, ?] f) {
           d = Identity(c)  e = Identity(b)
           f = Loop(i, c, a) <body = p (int64 j, bool g, float[?, ?] s) => (bool h, float[?, ?] t) {
             h = Identity(g)  u = Add(s, x)  v = Sin(u)  t = Mul(v, b) }> }> }""")
@@ -91,7 +93,8 @@ def test_a_scan_along_other_axes_and_backwards(agrees):
 
 
 ENDLESS = """g (float x) => (float y) { y = Loop(, , x) <
-    body = b (int64 i, bool c, float s) => (bool d, float t) { d = Identity(c)  t = Identity(s) }> }"""
+    body = b (int64 i, bool c, float s) => (bool d, float t) {
+      d = Identity(c)  t = Identity(s) }> }"""
 
 
 def test_a_loop_that_never_ends_stops_at_the_limit():
@@ -108,7 +111,8 @@ def test_a_long_scan_of_nothing_is_refused_at_once():
 
 def test_a_stacked_output_must_keep_its_shape(device):
     data = parse("""g (int64 k) => (int64[?, ?] y) <int64 one = {1}> { y = Loop(k, ) <
-        body = b (int64 i, bool c) => (bool d, int64[?] r) { d = Identity(c)  r = Range(one, i, one) }> }""")
+        body = b (int64 i, bool c) => (bool d, int64[?] r) {
+          d = Identity(c)  r = Range(one, i, one) }> }""")
     with pytest.raises(tenon.Error, match=r"stacked output is \[1\], but was \[0\]"):
         feed(tenon.Model(data, device), {"k": np.array(3)})
 

@@ -41,7 +41,7 @@ def as_array(value):
 
 
 def rounding_of(case, dtype):
-    """Two last places, where a case's tolerance is under one or its answer was rounded many times."""
+    """Two last places, where a case allows less than one or its answer was rounded many times."""
     is_stepwise = dtype == np.float16 and case.name.endswith("_expanded")
     return 2**-6 if dtype.name == "bfloat16" else 2**-9 if is_stepwise else 0
 

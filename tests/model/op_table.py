@@ -12,7 +12,8 @@ TITLES = {"microsoft": "`com.microsoft`", "math": "Elementwise ops and products"
 
 def row_of(source: Path) -> str:
     family = source.stem.removesuffix("_ops")
-    found = re.findall(r'^ +\{"(\w+)", +(\d+), ', source.read_text(), re.M)
+    table = source.read_text().partition(f"const tn_onnx_op tn_{family}_ops[]")[2]
+    found = re.findall(r'^ +\{"(\w+)", +(\d+), ', table, re.M)
     types = (name if family == "microsoft" else f"{name}&nbsp;({since})" for name, since in found)
     return f"| {TITLES.get(family, family.capitalize())} | {', '.join(types)} |\n"
 

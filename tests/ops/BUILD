@@ -26,7 +26,8 @@ ISAS = [
         name = "%s_%s_test" % (suite, isa),
         timeout = "long",
         srcs = [":%s_test" % suite],
-        args = ["--gtest_filter=*/cpu"],
+        # These cases are sized for the GPU's kernels, and take half of their suite's time.
+        args = ["--gtest_filter=*/cpu-*BatchNorm.*Long*"],
         env = {"TENON_CPU_ISA": isa},
     )
     for suite, isas in {

@@ -203,7 +203,8 @@ def test_digits_and_the_server_from_a_bazel_workspace(sh, tmp_path):
     # The kernels have been built once already, and would take minutes.
     sh(
         f"CUDA_HOME=none {ROOT}/bazelw --batch --output_base={tmp_path}/.out "
-        "build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp //:digits @tenon//cli:tenon"
+        "build --noenable_bzlmod -c opt --noincompatible_sandbox_hermetic_tmp "
+        "//:digits @tenon//cli:tenon"
     )
     assert_reads_digits(sh, "bazel-bin/digits")
     assert_serves_digits(tmp_path / "bazel-bin/external/tenon/cli/tenon")

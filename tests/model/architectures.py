@@ -1,6 +1,6 @@
 """Many more architectures, small and with random weights, through both exporters.
 
-    sweep.py [--device cuda] [--keep FOLDER] [NAME...]
+    architectures.py [--device cuda] [--keep FOLDER] [NAME...]
 
 An error over 1e-3 of the largest output fails. What PyTorch cannot export is reported and left out.
 """
@@ -89,24 +89,22 @@ xcit_nano_12_p16_224 resnest14d repvgg_a0 efficientvit_b0 nf_regnet_b0 tf_effici
 # Tracing these bakes in the sizes.
 FIXED_SIZES = {"longformer", "mamba", "faster_rcnn", "spectrogram"}
 NO_BACKBONE = {"weights_backbone": None}
-SUBJECTS: dict[str, Callable[[], Subject]] = (
-    {name: partial(from_timm, name) for name in TIMM.split()}
-    | {
-        "swin": partial(from_timm, "swin_tiny_patch4_window7_224", depths=(2, 2, 2, 1)),
-        "mixer": partial(from_timm, "mixer_s32_224", num_classes=0),
-        "eva02": partial(from_timm, "eva02_tiny_patch14_224", depth=2),
-        "shufflenet": partial(from_torchvision, "shufflenet_v2_x0_5"),
-        "squeezenet": partial(from_torchvision, "squeezenet1_1"),
-        "googlenet": partial(from_torchvision, "googlenet", init_weights=True),
-        "densenet": partial(from_torchvision, "densenet121", 64),
-        "lraspp": partial(from_torchvision, "lraspp_mobilenet_v3_large", 128, **NO_BACKBONE),
-        "deeplab": partial(from_torchvision, "deeplabv3_mobilenet_v3_large", 128, **NO_BACKBONE),
-        "faster_rcnn": faster_rcnn,
-        "spectrogram": spectrogram,
-        "lstm": partial(recurrent, "LSTM"),
-        "gru": partial(recurrent, "GRU"),
-    }
-    | {
+SUBJECTS: dict[str, Callable[[], Subject]] = {
+    **{name: partial(from_timm, name) for name in TIMM.split()},
+    "swin": partial(from_timm, "swin_tiny_patch4_window7_224", depths=(2, 2, 2, 1)),
+    "mixer": partial(from_timm, "mixer_s32_224", num_classes=0),
+    "eva02": partial(from_timm, "eva02_tiny_patch14_224", depth=2),
+    "shufflenet": partial(from_torchvision, "shufflenet_v2_x0_5"),
+    "squeezenet": partial(from_torchvision, "squeezenet1_1"),
+    "googlenet": partial(from_torchvision, "googlenet", init_weights=True),
+    "densenet": partial(from_torchvision, "densenet121", 64),
+    "lraspp": partial(from_torchvision, "lraspp_mobilenet_v3_large", 128, **NO_BACKBONE),
+    "deeplab": partial(from_torchvision, "deeplabv3_mobilenet_v3_large", 128, **NO_BACKBONE),
+    "faster_rcnn": faster_rcnn,
+    "spectrogram": spectrogram,
+    "lstm": partial(recurrent, "LSTM"),
+    "gru": partial(recurrent, "GRU"),
+    **{
         kind.lower().removesuffix("model"): partial(from_transformers, kind, inputs, **config)
         for kind, inputs, config in (
             ("RobertaModel", text, WORDS),
@@ -138,8 +136,8 @@ SUBJECTS: dict[str, Callable[[], Subject]] = (
             ("Wav2Vec2ConformerModel", sound, SOUNDS),
             ("SEWModel", sound, SMALL | {"num_conv_pos_embedding_groups": 4}),
         )
-    }
-)
+    },
+}
 
 
 def export_with_answers(name: str, exporter: str, path: Path) -> None:
