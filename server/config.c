@@ -26,6 +26,7 @@ static tenon_status split_lines(const char *text, size_t size, yyjson_mut_doc *d
     if (!yyjson_mut_arr_add_strn(doc, labels, line, kept)) return OUT_OF_MEMORY();
     line += length + (line[length] != 0) + (line[length] == '\r' && line[length + 1] == '\n');
   }
+  TENON_REQUIRE(yyjson_mut_arr_size(labels), "it is empty");
   char *json = yyjson_mut_val_write(labels, 0, NULL);
   free(json);
   TENON_REQUIRE(json, "it is not UTF-8; save it as that");

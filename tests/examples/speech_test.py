@@ -82,7 +82,8 @@ def test_downloaded_vocabulary_as_editors_save_it(folder, tmp_path):
     vocabulary.write_text(text.replace(",", ",\r\n"), "utf-8-sig")
     assert speech(tmp_path, SHORT)[0][0][0] == TRUTH[SHORT]
     vocabulary.write_text(text.replace("}", ",\n}"))
-    assert "vocab.json, line 2: " in speech(tmp_path, SHORT, status=1)[1]
+    message = speech(tmp_path, SHORT, status=1)[1]
+    assert "vocab.json: it is not valid JSON: trailing comma is not allowed, at line 1" in message
 
 
 def test_downloaded_model_takes_a_minute_of_sound_in_1_gib(folder):

@@ -145,6 +145,7 @@ def test_a_config_as_windows_saves_it_and_a_pbtxt_that_is_reported(tmp_path, lab
         (b'{"labels": "labels.json"}', "one on each line"),
         (b'{"labels": "../secret"}', "beside config.json"),
         (b'{"labels": "latin.txt"}', "not UTF-8"),
+        (b'{"labels": "blank.txt"}', "it is empty"),
         (b'{"warm_up": [{"z": [1]}]}', "no shape for input 'x'"),
         (b'{"warm_up": [{"x": [1]}]}', "item 0 of 'warm_up'"),
         ("{}".encode("utf-16"), "UTF-16"),
@@ -154,5 +155,6 @@ def test_a_config_as_windows_saves_it_and_a_pbtxt_that_is_reported(tmp_path, lab
 def test_a_bad_config_is_named(tmp_path, config, words):
     save(tmp_path, "m", same)
     (tmp_path / "m/config.json").write_bytes(config)
+    (tmp_path / "m/blank.txt").write_text("\n")
     (tmp_path / "m/latin.txt").write_bytes("émeu".encode("latin-1"))
     assert words in refusal_to_start(tmp_path)
