@@ -35,9 +35,7 @@ static void convert_inks(const uint8_t *inks, int width, uint8_t *rgb) {
 }
 
 static tenon_status decode(struct jpeg_decompress_struct *jpeg, FILE *file, picture *out) {
-  jmp_buf escape;
-  jpeg->client_data = escape;
-  if (setjmp(escape)) return TENON_BAD_FILE;
+  if (setjmp(jpeg->client_data)) return TENON_BAD_FILE;
   jpeg_create_decompress(jpeg);
   jpeg_stdio_src(jpeg, file);
   jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
@@ -61,7 +59,8 @@ static tenon_status decode(struct jpeg_decompress_struct *jpeg, FILE *file, pict
 
 tenon_status read_jpeg(FILE *file, picture *out) {
   struct jpeg_error_mgr errors;
-  struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
+  jmp_buf escape;
+  struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = escape};
   errors.error_exit = fail;
   errors.emit_message = judge_warning;
   const tenon_status status = decode(&jpeg, file, out);

@@ -119,7 +119,8 @@ static bool parse(tn_onnx_node *n, const char *at, operand *operands, labels *re
   labels all = {""};
   int dots, widest = 0;
   for (int i = 0; i < n->input_count; i++) {
-    if ((i > 0 && *at++ != ',') || !read_term(&at, &operands[i].axes, &dots)) return false;
+    if (i > 0 && *at++ != ',') return false;
+    if (!read_term(&at, &operands[i].axes, &dots)) return false;
     const int rank = dots < 0 ? n->in[i]->rank : tn_rank_of(n, n->in[i]),
               hidden = rank < 0 ? 0 : rank - count_of(&operands[i].axes);
     if (hidden < 0 || (hidden > 0 && dots < 0)) return false;

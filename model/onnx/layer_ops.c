@@ -180,7 +180,7 @@ static void causal_conv(tn_onnx_node *n) {
       g, past ? "concat(past, x, 2)" : "pad(x, none, [size(w, 2) - 1, 0], [2])", past, x, w);
   if (!w->shape || w->rank != 3)
     TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "its weight must have a fixed shape of rank 3");
-  if (g->status != TENON_OK) return;
+  if (!w->shape || g->status != TENON_OK) return;
   tn_value *y = TN_CALL(g, "conv", .inputs = TN_VALUES(all, w, n->in[2]),
                         .attributes = TN_ATTRIBUTES(TN_INTEGER("groups", w->shape[0])));
   const bool activates =

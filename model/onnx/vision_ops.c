@@ -96,7 +96,7 @@ static void grid_sample(tn_onnx_node *n) {
   if (axes < 1 || axes > MOST_AXES) TN_REFUSE_NODE(n, TENON_UNSUPPORTED, "x must have rank 3 to 5");
   if (g->status != TENON_OK) return;
   tn_value *x = tn_real(n, n->in[0]), *grid = tn_real(n, n->in[1]);
-  taps along[MOST_AXES];
+  taps along[MOST_AXES] = {0};
   const char *reflected = "span - abs((at + margin) % (2 * span) - span) - margin";
   for (int axis = 0; axis < axes; axis++) {
     tn_value *last = TN_FORMULA(g, "like(size(x, 2 + axis) - 1, grid)", x, axis, grid),

@@ -36,10 +36,10 @@ static bool is_affordable(void *context, const tn_node *node, const tenon_tensor
   }
   for (int i = 0; i < node->output_count; i++) touched += (double)tn_bytes(&outputs[i]);
   if (touched > GROWTH * stored + SLACK_FOR_A_NODE) return false;
-  const tenon_tensor *first = node->inputs[0]->constant;
-  if (tn_is_call_of(node, "matmul"))
-    touched +=
-        (double)tn_count(outputs) * (double)first->shape[first->rank - 1] / PRODUCTS_AS_A_BYTE;
+  if (tn_is_call_of(node, "matmul") && node->inputs[0]) {
+    const tenon_tensor *a = node->inputs[0]->constant;
+    touched += (double)tn_count(outputs) * (double)a->shape[a->rank - 1] / PRODUCTS_AS_A_BYTE;
+  }
   if (touched > (double)(f->most_bytes - *f->folded_bytes)) return false;
   *f->folded_bytes += (int64_t)touched;
   return true;

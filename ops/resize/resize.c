@@ -37,7 +37,7 @@ static tenon_status plan_changes(const tenon_call *call, change *changes) {
                 "either sizes or scales must have an item for each resized dimension of x %s%s",
                 TN_SHAPE_OF(x), crops ? ", and roi two" : "");
   for (int i = 0; i < x->rank; i++) changes[i] = (change){x->shape[i], 1, 1, {0, 1}};
-  int dims[TENON_MAX_RANK];
+  int dims[TENON_MAX_RANK] = {0};
   for (int i = 0; i < count; i++) {
     tn_axis axis;
     TENON_TRY(tn_find_axis(x, o->dims.count ? o->dims.items[i] : i, &axis));

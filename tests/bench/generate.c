@@ -51,7 +51,7 @@ static void generate(int64_t *tokens, int known, int total) {
 int main(int argc, char **argv) {
   const int known = argc - 4, total = known > 0 ? known + (int)strtol(argv[2], NULL, 10) : 0;
   if (known < 1 || total <= known || total > MOST_TOKENS) return 2;
-  int64_t tokens[MOST_TOKENS];
+  int64_t tokens[MOST_TOKENS] = {0};
   for (int i = 0; i < known; i++) tokens[i] = strtoll(argv[4 + i], NULL, 10);
   check(tenon_runtime_create(NULL, &runtime));
   check(tenon_model_load(runtime, argv[1], NULL, &model));
