@@ -288,7 +288,7 @@ def test_the_first_steps_work_as_they_are_written(sh, tmp_path, prefix):
         else:
             (tmp_path / {"c": "host.c", "python": "export.py"}[language]).write_text(text)
             sh(f"{sys.executable} export.py" if language == "python" else "true")
-    for words in ('"trace_id":1', "queue", "the first score is", "bias_gelu"):
+    for words in ('"name":"y"', "queue", "the first score is", "bias_gelu"):
         assert words in said
 
 
