@@ -1,6 +1,7 @@
 #include "server/connections.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 
 // The connection's own thread then sees it end, and cleans up.
@@ -95,4 +96,11 @@ void cancel_all_jobs(connections *all) {
   all->cancels_all = true;
   for (const connection *c = all->first; c; c = c->next) tenon_job_cancel(c->job);
   pthread_mutex_unlock(&all->lock);
+}
+
+void answer_for_stuck_jobs(connections *all, const char *reply) {
+  pthread_mutex_lock(&all->lock);
+  for (const connection *c = all->first; c; c = c->next) {
+    if (c->job) send(c->socket, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
 }

@@ -43,5 +43,8 @@ void watch_job(connection *c, tenon_job *job);
 void inspect_connections(connections *all, int64_t patience);
 // Those to come as well.
 void cancel_all_jobs(connections *all);
+// Sends `reply` to each client whose job still runs. The lock stays held, so that no second reply
+// can follow, and the process must exit.
+void answer_for_stuck_jobs(connections *all, const char *reply);
 
 #endif  // TENON_SERVER_CONNECTIONS_H_

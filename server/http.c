@@ -233,7 +233,13 @@ static void drain(server *s, struct MHD_Daemon *daemon) {
   cancel_all_jobs(&s->connections);
   while (open_requests && clock_now() < end) tick(s);
   // A custom op or a load cannot be made to stop.
-  if (s->inferences || !stop_polling(&s->repository)) _exit(EXIT_SUCCESS);
+  if (s->inferences || !stop_polling(&s->repository)) {
+    answer_for_stuck_jobs(&s->connections,
+                          "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n"
+                          "Content-Type: application/json\r\nContent-Length: 34\r\n\r\n"
+                          "{\"error\":\"the server is stopping\"}");
+    _exit(EXIT_SUCCESS);
+  }
   MHD_stop_daemon(daemon);
   close(listener);
 }

@@ -1,4 +1,12 @@
 load("//tests:test.bzl", "peer_test")
+load("//third_party:rules.bzl", "tenon_binary")
+
+tenon_binary(
+    name = "libstuck.so",
+    srcs = ["stuck_plugin.c"],
+    linkshared = True,
+    deps = ["//:shared"],
+)
 
 [
     peer_test(
@@ -6,6 +14,7 @@ load("//tests:test.bzl", "peer_test")
         data = [
             "conftest.py",
             "repositories.py",
+            ":libstuck.so",
             "//cli:tenon",
             "//examples/custom_op:libbias_gelu.so",
             "//server:deploy/nginx.conf",

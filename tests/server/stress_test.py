@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
+import onnx
 import pytest
 import tritonclient.http as triton
 from repositories import (
@@ -190,4 +191,18 @@ def test_sigterm_answers_the_requests_that_it_cannot_wait_for(folder):
         assert [reply.result() for reply in replies] == [
             (503, {"error": "the server is stopping"})
         ] * 6
+        assert server.process.wait(60) == 0
+
+
+def test_sigterm_answers_for_an_op_that_never_returns(tmp_path):
+    text = """<ir_version: 9, opset_import: ["": 17, "mine": 1]>
+        g (float[1, 1] x) => (float[1, 1] y) { y = mine.stuck(x) }"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "m.onnx")
+    flags = ("--idle-timeout=1", "--workers=1", "--plugin=tests/server/libstuck.so")
+    with serve(path, *flags) as server, ThreadPoolExecutor(2) as pool:
+        replies = [pool.submit(server.ask, infer_path("m"), request([[1]])) for _ in range(2)]
+        until(lambda: queued(server, "m") == 1)
+        server.process.terminate()
+        for reply in replies:
+            assert reply.result() == (503, {"error": "the server is stopping"})
         assert server.process.wait(60) == 0
