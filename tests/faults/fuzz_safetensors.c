@@ -29,7 +29,9 @@ static void load(const uint8_t *data, size_t size) {
   const char *name;
   const tenon_tensor *tensor;
   for (int i = 0; (name = tenon_weights_name_at(weights, i)); i++) {
-    if (tenon_weights_find(weights, name, &tensor) != TENON_OK) abort();
+    const tenon_status status = tenon_weights_find(weights, name, &tensor);
+    if (status == TENON_UNSUPPORTED) continue;  // Its type or rank is one that Tenon lacks.
+    if (status != TENON_OK) abort();
     const size_t bytes = (size_t)tenon_tensor_count(tensor) * tenon_dtype_size(tensor->dtype);
     if (bytes && !memmem(data, size, tensor->data, bytes)) abort();
   }

@@ -23,8 +23,8 @@ from huggingface_hub import hf_hub_download
 import tenon
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-WORDS = "the quick brown fox jumps over the lazy dog"
-PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
+WORDS = "this is a test of the speech system"
+PHONEMES = "ðɪs ɪz ɐ tˈɛst ʌvðə spˈiːtʃ sˈɪstəm."  # noqa: RUF001
 
 
 def load(subject: Subject, device: str, exporter: str = "dynamo") -> tenon.Model:
