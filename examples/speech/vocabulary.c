@@ -17,6 +17,8 @@ static tenon_status read_tokens(yyjson_val *table, vocabulary *words) {
     const int64_t id = yyjson_is_int(number) ? yyjson_get_sint(number) : -1;
     TENON_REQUIRE(id >= 0 && id < MOST_CLASSES, "'%s' must have a whole number from 0 to %d", token,
                   MOST_CLASSES - 1);
+    TENON_REQUIRE(yyjson_obj_getn(table, token, yyjson_get_len(key)) == number,
+                  "'%s' is given twice", token);
     TENON_REQUIRE(!words->spellings[id], "two tokens have the number %" PRId64, id);
     if (id >= words->count) words->count = id + 1;
     if (strcmp(token, "<pad>") == 0 || strcmp(token, "[PAD]") == 0) words->blank = id;

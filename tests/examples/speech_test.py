@@ -75,6 +75,11 @@ def test_downloaded_model_goes_on_after_a_bad_file(folder, tmp_path):
     assert all(f"{name}: " in errors for name in names[:3])
 
 
+def test_a_token_that_is_given_twice_is_refused(tmp_path):
+    (tmp_path / "vocab.json").write_text('{"<pad>": 0, "A": 1, "<pad>": 2}')
+    assert "'<pad>' is given twice" in speech(tmp_path, SHORT, status=1)[1]
+
+
 def test_downloaded_vocabulary_as_editors_save_it(folder, tmp_path):
     (tmp_path / "model.onnx").symlink_to(folder / "model.onnx")
     vocabulary = Path(shutil.copy(folder / "vocab.json", tmp_path))
