@@ -21,19 +21,21 @@ class tn_device_loop {
   };
 
   __device__ place locate(int64_t index) const {
-    place found = {};
-#pragma unroll
-    for (int dim = 0; dim < TENON_MAX_RANK; dim++) {
-      const int64_t own = dim == rank_ - 1 ? index : tn_peel(index, sizes_[dim]);
-      if (dim == 0) found.column = own;
-#pragma unroll
-      for (int i = 0; i < OPERANDS; i++) found.offsets[i] += own * strides_[i][dim];
-      if (dim == rank_ - 1) break;
-    }
+    place found = {{}, rank_ == 1 ? index : tn_peel(index, sizes_[0])};
+    advance(found, 0, found.column);
+    // Ranks are low, and unrolling this takes nvcc minutes.
+#pragma unroll 1
+    for (int dim = 1; dim < rank_; dim++)
+      advance(found, dim, dim == rank_ - 1 ? index : tn_peel(index, sizes_[dim]));
     return found;
   }
 
  private:
+  __device__ void advance(place &found, int dim, int64_t steps) const {
+#pragma unroll
+    for (int i = 0; i < OPERANDS; i++) found.offsets[i] += steps * strides_[i][dim];
+  }
+
   int rank_;
   tn_divisor sizes_[TENON_MAX_RANK] = {};
   int64_t strides_[OPERANDS][TENON_MAX_RANK] = {};
