@@ -22,11 +22,13 @@ typedef struct loop {
   tenon_range_function body;
   void *context;
   int64_t count, range_length, ranges;
-  _Atomic int64_t next_range, finished_ranges;
-  atomic_int references;
+  _Atomic int64_t finished_ranges;
+  atomic_int references, arrivals;
   sem_t all_finished;
   int helpers_wanted;  // Under the pool's lock, as is the next.
   struct loop *_Atomic next;
+  int shares;
+  _Atomic int64_t taken[];  // The ranges of each share.
 } loop;
 
 struct tn_thread_pool {
@@ -43,11 +45,17 @@ struct tn_thread_pool {
   pthread_t threads[];
 };
 
-static void take_ranges(loop *l) {
-  for (int64_t range; (range = atomic_fetch_add(&l->next_range, 1)) < l->ranges;) {
-    const int64_t begin = range * l->range_length;
-    l->body(l->context, begin, range + 1 == l->ranges ? l->count : begin + l->range_length);
-    if (atomic_fetch_add(&l->finished_ranges, 1) + 1 == l->ranges) sem_post(&l->all_finished);
+// Each thread begins with a share of adjacent ranges, whose data its cache may hold from the op
+// before. It then helps with the others.
+static void take_ranges(loop *l, int own_share) {
+  for (int i = 0; i < l->shares; i++) {
+    const int share = (own_share + i) % l->shares;
+    const int64_t first = l->ranges * share / l->shares, end = l->ranges * (share + 1) / l->shares;
+    for (int64_t range; (range = first + atomic_fetch_add(&l->taken[share], 1)) < end;) {
+      const int64_t begin = range * l->range_length;
+      l->body(l->context, begin, range + 1 == l->ranges ? l->count : begin + l->range_length);
+      if (atomic_fetch_add(&l->finished_ranges, 1) + 1 == l->ranges) sem_post(&l->all_finished);
+    }
   }
 }
 
@@ -58,8 +66,9 @@ static void release(loop *l) {
 }
 
 static void help(void *argument) {
-  take_ranges(argument);
-  release(argument);
+  loop *l = argument;
+  take_ranges(l, 1 + atomic_fetch_add(&l->arrivals, 1));
+  release(l);
 }
 
 static bool spin_until(int64_t deadline) {
@@ -101,7 +110,7 @@ static void run_with_own_threads(tn_thread_pool *pool, loop *l, int helpers) {
   pool->loops = l;
   pthread_mutex_unlock(&pool->lock);
   for (int i = 0; i < helpers; i++) pthread_cond_signal(&pool->has_work);
-  take_ranges(l);
+  take_ranges(l, 0);
 
   pthread_mutex_lock(&pool->lock);
   loop *_Atomic *link = &pool->loops;
@@ -115,7 +124,7 @@ static void run_with_hosts_threads(const tn_thread_pool *pool, loop *l, int help
     atomic_fetch_add(&l->references, 1);
     if (!pool->submit(pool->submit_context, help, l)) atomic_fetch_sub(&l->references, 1);
   }
-  take_ranges(l);
+  take_ranges(l, 0);
 }
 
 static int64_t ceil_div(int64_t positive, int64_t divisor) { return (positive - 1) / divisor + 1; }
@@ -132,6 +141,8 @@ static void share(tn_thread_pool *pool, loop *l, int idle, int64_t count, int64_
               .references = 1};
   sem_init(&l->all_finished, 0, 0);
   const int helpers = l->ranges <= idle ? (int)l->ranges - 1 : idle;
+  l->shares = helpers + 1;
+  for (int i = 0; i < l->shares; i++) atomic_init(&l->taken[i], 0);
   if (pool->submit) {
     run_with_hosts_threads(pool, l, helpers);
   } else {
@@ -151,7 +162,7 @@ void tn_parallel_for(tn_thread_pool *pool, int64_t count, int64_t grain, tenon_r
   if (grain < 1) grain = 1;
   if (count <= grain || pool->size == 1) return body(context, 0, count);
   const int idle = pool->size - 1 - atomic_fetch_add(&pool->callers, 1);
-  loop *l = idle > 0 ? tn_malloc(sizeof *l) : NULL;
+  loop *l = idle > 0 ? tn_malloc(sizeof *l + (size_t)(idle + 1) * sizeof *l->taken) : NULL;
   l ? share(pool, l, idle, count, grain, body, context) : body(context, 0, count);
   atomic_fetch_sub(&pool->callers, 1);
 }
