@@ -71,7 +71,9 @@ TN_INLINE tn_lanes tn_widen_bfloat16_lanes(const void *halves) {
   return (tn_lanes)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves)), 16);
 #else
   tn_lanes x;
-  for (int i = 0; i < TN_LANES; i++) x[i] = tn_from_bfloat16(((const uint16_t *)halves)[i]);
+  uint16_t bits[TN_LANES];
+  memcpy(bits, halves, sizeof bits);
+  for (int i = 0; i < TN_LANES; i++) x[i] = tn_from_bfloat16(bits[i]);
   return x;
 #endif
 }

@@ -17,11 +17,12 @@ typedef struct block {
 
 // Only `lanes` pixels exist.
 TN_INLINE tn_lanes load(bool is_bfloat16, const void *pixels, int64_t index, size_t lanes) {
-  uint16_t __attribute__((vector_size(TN_LANES * 2))) halves = {0};
-  tn_lanes floats = {0};
-  is_bfloat16 ? memcpy(&halves, (const uint16_t *)pixels + index, 2 * lanes)
-              : memcpy(&floats, (const float *)pixels + index, 4 * lanes);
-  return is_bfloat16 ? tn_widen_bfloat16_lanes(&halves) : floats;
+  const size_t size = is_bfloat16 ? 2 : 4;
+  const void *from = (const char *)pixels + index * (int64_t)size;
+  tn_lanes padded = {0};
+  // For AVX2, GCC would copy even a whole vector, and then stall on loading it.
+  if (lanes < TN_LANES) from = memcpy(&padded, from, size * lanes);
+  return is_bfloat16 ? tn_widen_bfloat16_lanes(from) : *(const tn_lanes *)from;
 }
 
 TN_INLINE void add_taps(bool is_bfloat16, int windows, int vectors, size_t lanes,
@@ -120,6 +121,6 @@ static void convolve_windows(void *context, int64_t begin, int64_t end) {
 
 void TN_SIMD(tn_convolve_depthwise)(const tenon_call *call, tn_cpu_product *product) {
   tn_parallel_until_stopped(call, product->rows,
-                            TN_ELEMENTS_FOR_A_THREAD / 2 / product->weights->groups + 1,
+                            TN_ELEMENTS_FOR_A_THREAD / 8 / product->weights->groups + 1,
                             convolve_windows, product);
 }
