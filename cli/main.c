@@ -120,6 +120,7 @@ int main(int argc, char **argv) {
   for (int i = optind + 2; i < argc; i++)
     s.settings.inputs.items[s.settings.inputs.count++] = argv[i];
 
+  tenon_enable_amx();
   if (commands[chosen].run) {
     open_session(&s);
     commands[chosen].run(&s);

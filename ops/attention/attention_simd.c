@@ -49,7 +49,9 @@ typedef struct task {
 static void multiply(const task *t, const float *a, int64_t length, const float *panel,
                      int64_t columns, float *out, bool adds) {
   static_assert((int)KEYS == (int)DEEPEST, "the rows are all alike");
+  const float *rows[TN_TILE_ROWS];
   tn_tile tile = {.vectors = tn_vectors_for(columns),
+                  .a = rows,
                   .length = length,
                   .a_step = 1,
                   .panel = panel,
@@ -58,7 +60,7 @@ static void multiply(const task *t, const float *a, int64_t length, const float 
                   .out_stride = KEYS};
   for (int64_t first = 0; first < t->rows; first += TN_TILE_ROWS) {
     tile.rows = (int)tn_min(TN_TILE_ROWS, t->rows - first);
-    for (int r = 0; r < tile.rows; r++) tile.a[r] = a + (first + r) * KEYS;
+    for (int r = 0; r < tile.rows; r++) rows[r] = a + (first + r) * KEYS;
     tile.out = out + first * KEYS;
     tile.addend = adds ? tile.out : NULL;
     TN_SIMD(tn_multiply_tile)(&tile);

@@ -93,6 +93,13 @@ static tenon_status arrange(tenon_call *call, const tenon_tensor *x, const filte
   return tenon_copy(call->request, &images, out);
 }
 
+static bool are_ones(tenon_int_list list) {
+  for (int64_t i = 0; i < list.count; i++) {
+    if (list.items[i] != 1) return false;
+  }
+  return true;
+}
+
 tenon_status tn_prepare_conv(tenon_call *call) {
   const method how = choose_method(call);
   if (how == IN_PIECES) return TENON_OK;
@@ -111,7 +118,10 @@ tenon_status tn_prepare_conv(tenon_call *call) {
   TENON_TRY(tenon_tensor_permute(&weight, TENON_DIMS(0, 2, 3, 1), &weight));
   TENON_TRY(tenon_tensor_reshape(
       &weight, TENON_DIMS(f.count, taps, f.height * f.width / taps * f.channels), &weight));
-  return tn_pack_weights(call, &weight, f.groups);
+  const tenon_window *window = &((const tenon_conv_options *)call->options)->window;
+  return tn_pack_weights(
+      call, &weight, f.groups,
+      f.height == 3 && f.width == 3 && are_ones(window->stride) && are_ones(window->dilation));
 }
 
 static tenon_status try_own(tenon_call *call, const filter *f, const tenon_tensor *x,

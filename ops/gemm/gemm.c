@@ -22,7 +22,17 @@ tenon_status tn_keep_weights(tenon_call *call, const tenon_tensor *source) {
   return TENON_OK;
 }
 
-tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64_t groups) {
+// It takes whole vectors of float32. Its weights are 16/9 as large, which the largest layers do not
+// repay, since their images are small.
+static bool suits_winograd(const tn_packed_weights *w) {
+  enum { WIDEST_VECTOR = 16, MOST_WEIGHTS_IN_A_TAP = 512 * 256 };
+  return w->source.dtype == TENON_FLOAT32 && w->groups == 1 && w->filters % WIDEST_VECTOR == 0 &&
+         w->channels % WIDEST_VECTOR == 0 &&
+         (int64_t)w->filters * w->channels <= MOST_WEIGHTS_IN_A_TAP;
+}
+
+tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64_t groups,
+                             bool is_dense_3x3) {
   TENON_TRY(tn_keep_weights(call, source));
   tn_packed_weights *packed = call->state;
   packed->groups = (int)groups;
@@ -31,6 +41,7 @@ tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64
   packed->channels = (int)source->shape[2];
   packed->has_bias = call->inputs[TN_GEMM_BIAS];
   const bool is_on_gpu = TN_HAS_CUDA && tn_is_on_gpu(call);
+  packed->is_winograd = !is_on_gpu && is_dense_3x3 && suits_winograd(packed);
   TENON_TRY(is_on_gpu ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS])
                       : tn_pack_cpu(call, packed, call->inputs[TN_GEMM_BIAS]));
   // Only a GPU's float32 reads its source again.

@@ -45,6 +45,7 @@ typedef struct tn_packed_weights {
   const float *bias, *scales;
   int groups, filters, taps, channels;  // The second and the last are for each group.
   bool has_bias;
+  bool is_winograd;   // The CPU has turned 3x3 taps into 4x4.
   float doubt;        // See gemm_float32.cuh.
   tenon_cpu_isa isa;  // For which the CPU packed them.
 } tn_packed_weights;
@@ -53,9 +54,10 @@ typedef struct tn_packed_weights {
 TN_C_LINKAGE bool tn_can_pack(const tenon_call *call, tenon_dtype dtype, int64_t groups,
                               int64_t filters, int64_t taps, int64_t channels);
 
-// For a prepare step. Sets call->state, with the call's bias.
+// For a prepare step. Sets call->state, with the call's bias. `is_dense_3x3` promises such a
+// window, with no stride and no dilation.
 TN_C_LINKAGE tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source,
-                                          int64_t groups);
+                                          int64_t groups, bool is_dense_3x3);
 // The same for a library, which takes the weights as they are. There are then no tiles.
 TN_C_LINKAGE tenon_status tn_keep_weights(tenon_call *call, const tenon_tensor *source);
 TN_C_LINKAGE void tn_release_packed(void *state);

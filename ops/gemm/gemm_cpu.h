@@ -1,4 +1,4 @@
-// How the CPU packs weights, and what its two kernels share. For *_simd.c files.
+// How the CPU packs weights, and what its kernels share. For *_simd.c files.
 //
 // The weights are [group][panel][tap][channel][filter] floats, of which each may be a pair of
 // channels in bfloat16. A depthwise convolution's are [tap][group]. The bias follows. Filters are
@@ -12,20 +12,23 @@
 #include "ops/gemm/gemm.h"
 #include "ops/microkernel/microkernel.h"
 
+enum { TN_WINOGRAD_TAPS = 16, TN_PRODUCTS_FOR_A_THREAD = 1 << 19 };
+
 typedef struct tn_packing {
   bool is_depthwise, holds_pairs;
   int64_t groups, filters, padded_filters;  // A depthwise convolution counts as one group.
-  int64_t length;                           // The floats of one tap of a filter.
+  int64_t taps, length;                     // The second is the floats of one tap of a filter.
   int64_t panels, panel_columns;            // The last panel may be narrower.
 } tn_packing;
 
 static inline tn_packing tn_describe_packing(const tn_packed_weights *w) {
   tn_packing p = {.is_depthwise = w->groups > 1 && w->filters == 1 && w->channels == 1,
-                  .holds_pairs = w->isa == TENON_ISA_AVX512_BF16 && TN_LANES == 16 &&
+                  .holds_pairs = w->isa >= TENON_ISA_AVX512_BF16 && TN_LANES == 16 &&
                                  w->source.dtype == TENON_BFLOAT16 && w->channels % 2 == 0};
   p.groups = p.is_depthwise ? 1 : w->groups;
   p.filters = p.is_depthwise ? w->groups : w->filters;
   p.padded_filters = tn_vectors_for(p.filters) * TN_LANES;
+  p.taps = w->is_winograd ? TN_WINOGRAD_TAPS : w->taps;
   p.length = w->channels / (1 + p.holds_pairs);
   p.panel_columns = p.is_depthwise ? p.padded_filters
                                    : tn_ceil_div(tn_vectors_for(p.filters),
@@ -87,5 +90,9 @@ static inline void tn_finish_sums(tn_cpu_product *product, float *sums, int64_t 
 }
 
 void TN_SIMD(tn_convolve_depthwise)(const tenon_call *call, tn_cpu_product *product);
+
+// Turns a panel of 9 taps, which have `floats` each, into one of TN_WINOGRAD_TAPS.
+void TN_SIMD(tn_transform_filters)(float *panel, int64_t floats);
+tenon_status TN_SIMD(tn_convolve_winograd)(tenon_call *call, tn_cpu_product *product);
 
 #endif  // TENON_OPS_GEMM_GEMM_CPU_H_

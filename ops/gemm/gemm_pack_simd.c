@@ -26,15 +26,16 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
   for (int64_t task = begin; task < end; task++) {
     const int64_t group = task / p->panels, left = task % p->panels * p->panel_columns;
     const int64_t columns = tn_min(p->panel_columns, p->filters - left);
-    float *panel = (float *)w->tiles + (group * p->padded_filters + left) * w->taps * p->length;
-    for (int64_t tap = 0; tap < w->taps;
-         tap++, panel += p->length * tn_vectors_for(columns) * TN_LANES) {
+    const int64_t floats = p->length * tn_vectors_for(columns) * TN_LANES;
+    float *panel = (float *)w->tiles + (group * p->padded_filters + left) * p->taps * p->length;
+    for (int64_t tap = 0; tap < w->taps; tap++) {
       const int64_t index =
           (group * p->filters + left) * source->strides[0] + tap * source->strides[1];
-      p->holds_pairs ? pack_pairs(source, index, p->length, columns, panel)
+      p->holds_pairs ? pack_pairs(source, index, p->length, columns, panel + tap * floats)
                      : tn_pack_panel(source->dtype, source->data, index, source->strides[2],
-                                     source->strides[0], p->length, columns, panel);
+                                     source->strides[0], p->length, columns, panel + tap * floats);
     }
+    if (w->is_winograd) TN_SIMD(tn_transform_filters)(panel, floats);
   }
 }
 
@@ -44,7 +45,7 @@ TN_SIMD_FUNCTION(tn_pack_cpu,
   packed->isa = call->device->cpu_isa;
   job j = {packed, tn_describe_packing(packed)};
   const tn_packing *p = &j.packing;
-  const int64_t filters = p->groups * p->padded_filters, depth = packed->taps * p->length;
+  const int64_t filters = p->groups * p->padded_filters, depth = p->taps * p->length;
   TENON_SCOPED tenon_tensor adjacent = {0};
   if (bias) TENON_TRY(tenon_contiguous(call->request, bias, &adjacent));
   TENON_TRY(tenon_tensor_empty(call->request, TENON_FLOAT32, TENON_DIMS(filters * (depth + 1)),

@@ -5,11 +5,7 @@
 #include "ops/common/stoppable.h"
 #include "ops/gemm/gemm_cpu.h"
 
-enum {
-  MOST_BLOCK_ROWS = 16 * TN_TILE_ROWS,
-  LONGEST_STRETCH = 384,
-  PRODUCTS_FOR_A_THREAD = 1 << 21
-};
+enum { MOST_BLOCK_ROWS = 16 * TN_TILE_ROWS, LONGEST_STRETCH = 384 };
 
 static const float padding[LONGEST_STRETCH];
 
@@ -25,38 +21,44 @@ typedef struct task {
   int64_t top, rows;
   int64_t group;
   float *sums;
+  // Where each window's stretch lies. With only one stretch, that holds for all the panels.
+  const float *a[MOST_BLOCK_ROWS];
+  bool has_found_rows;
 } task;
 
-static void find_rows(const task *t, int64_t first, int64_t tap_y, int64_t tap_x, int64_t word,
-                      tn_tile *tile) {
-  const tn_pixels *p = &t->product->pixels;
-  const int64_t y = tap_y * p->y.dilation, x = tap_x * p->x.dilation,
-                size = tile->holds_pairs ? 2 : 4;
-  const int64_t offset =
-      y * p->y_stride + x * p->x_stride + t->group * t->product->weights->channels;
-  tile->rows = (int)tn_min(TN_TILE_ROWS, t->rows - first);
-  for (int r = 0; r < tile->rows; r++) {
-    const tn_corner *corner = &t->corners[first + r];
-    tile->a[r] =
-        tn_is_on_axis(&p->y, corner->y + y) && tn_is_on_axis(&p->x, corner->x + x)
-            ? (const float *)((const char *)p->data + (corner->offset + offset) * size) + word
-            : padding;
+static bool uses_amx(const tn_cpu_product *product) {
+  return TN_LANES == 16 && product->packing.holds_pairs && product->weights->isa == TENON_ISA_AMX;
+}
+
+static int64_t rows_of_tile(const tn_cpu_product *product) {
+  return uses_amx(product) ? TN_AMX_ROWS : TN_TILE_ROWS;
+}
+
+static void find_rows(task *t, int64_t tap, int64_t word) {
+  const tn_pixels p = t->product->pixels;
+  const int64_t y = tap / p.x.taps * p.y.dilation, x = tap % p.x.taps * p.x.dilation,
+                size = t->product->packing.holds_pairs ? 2 : 4;
+  const int64_t offset = y * p.y_stride + x * p.x_stride + t->group * t->product->weights->channels;
+  for (int64_t r = 0; r < t->rows; r++) {
+    const tn_corner *corner = &t->corners[r];
+    t->a[r] = tn_is_on_axis(&p.y, corner->y + y) && tn_is_on_axis(&p.x, corner->x + x)
+                  ? (const float *)((const char *)p.data + (corner->offset + offset) * size) + word
+                  : padding;
   }
 }
 
-// The first tiles prefetch the next stretch.
-static void multiply_stretch(const task *t, int64_t tap, int64_t word, bool is_last, tn_tile tile) {
-  const int64_t tap_y = tap / t->product->pixels.x.taps, tap_x = tap % t->product->pixels.x.taps;
-  const int64_t bytes = tile.length * tile.vectors * (int64_t)sizeof(tn_lanes);
+static void multiply_stretch(const task *t, bool is_last, tn_tile tile) {
+  const int64_t rows = rows_of_tile(t->product);
   tile.clamps = tile.clamps && is_last;
   tile.out = t->sums;
-  for (int64_t first = 0, fetched = 0; first < t->rows;
-       first += TN_TILE_ROWS, fetched += 64 * tile.length) {
-    find_rows(t, first, tap_y, tap_x, word, &tile);
-    tile.ahead = (uintptr_t)tile.panel + (uintptr_t)(fetched < bytes ? bytes + fetched : 0);
-    TN_SIMD(tn_multiply_tile)(&tile);
-    if (tile.addend) tile.addend += TN_TILE_ROWS * tile.addend_stride;
-    tile.out += TN_TILE_ROWS * tile.out_stride;
+  for (int64_t first = 0, turn = 0; first < t->rows; first += rows, turn++) {
+    tile.rows = (int)tn_min(rows, t->rows - first);
+    tile.a = t->a + first;
+    tn_prefetch_next_panel(&tile, turn);
+    TN_LANES == 16 && uses_amx(t->product) ? tn_multiply_amx(&tile)
+                                           : TN_SIMD(tn_multiply_tile)(&tile);
+    if (tile.addend) tile.addend += rows * tile.addend_stride;
+    tile.out += rows * tile.out_stride;
   }
 }
 
@@ -89,7 +91,8 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
   for (int64_t tap = 0; tap < w->taps; tap++) {
     for (int64_t word = 0; word < p->length; word += stretch) {
       tile.length = tn_min(stretch, p->length - word);
-      multiply_stretch(t, tap, word, tap + 1 == w->taps && word + stretch >= p->length, tile);
+      if (!t->has_found_rows) find_rows(t, tap, word);
+      multiply_stretch(t, tap + 1 == w->taps && word + stretch >= p->length, tile);
       tile.panel += tile.length * tile.vectors * TN_LANES;
       tile.bias = NULL;
       tile.addend = t->sums;
@@ -98,6 +101,7 @@ static void multiply_panel(task *t, int64_t stretch, int64_t left) {
   if (!is_direct || tn_is_gelu(activation))
     tn_finish_sums(product, t->sums, tile.out_stride, t->rows, columns, first);
   t->sums = NULL;
+  t->has_found_rows = p->groups == 1 && w->taps == 1 && p->length <= stretch;
 }
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {
@@ -106,10 +110,14 @@ static void run_tasks(void *context, int64_t begin, int64_t end) {
   task t;
   t.product = &j->product;
   t.top = t.rows = 0;
+  tn_amx_config hosts;
+  const bool on_amx = uses_amx(&j->product);
+  if (TN_LANES == 16 && on_amx) tn_begin_amx(&hosts);
   for (int64_t index = begin, per_block = p->groups * p->panels; index < end; index++) {
     if (index == begin || index % per_block == 0) {
       t.top = index / per_block * j->block_rows;
       t.rows = tn_min(j->block_rows, j->product.rows - t.top);
+      t.has_found_rows = false;
       t.corners[0] = tn_corner_of(&j->product.pixels, t.top);
       for (int64_t row = 1; row < t.rows; row++)
         t.corners[row] = tn_next_corner(&j->product.pixels, t.corners[row - 1], t.top + row);
@@ -117,6 +125,7 @@ static void run_tasks(void *context, int64_t begin, int64_t end) {
     t.group = index % per_block / p->panels;
     multiply_panel(&t, j->stretch, index % p->panels * p->panel_columns);
   }
+  if (TN_LANES == 16 && on_amx) tn_end_amx(&hosts);
 }
 
 typedef struct widening {
@@ -154,6 +163,7 @@ TN_SIMD_FUNCTION(tn_implicit_gemm_cpu,
                        pixels->images * pixels->y.windows * pixels->x.windows, residual, out,
                        epilogue, false}};
   const tn_packing *p = &j.product.packing;
+  if (w->is_winograd) return TN_SIMD(tn_convolve_winograd)(call, &j.product);
   const bool reads_bfloat16 =
       p->holds_pairs || (p->is_depthwise && w->source.dtype == TENON_BFLOAT16);
   if (tn_is_half(w->source.dtype) && !reads_bfloat16)
@@ -161,13 +171,15 @@ TN_SIMD_FUNCTION(tn_implicit_gemm_cpu,
   if (p->is_depthwise) {
     TN_SIMD(tn_convolve_depthwise)(call, &j.product);
   } else {
+    const int64_t rows = rows_of_tile(&j.product);
     j.block_rows =
-        tn_ceil_div(j.product.rows, tn_ceil_div(j.product.rows, MOST_BLOCK_ROWS) * TN_TILE_ROWS) *
-        TN_TILE_ROWS;
-    j.stretch = tn_ceil_div(p->length, tn_ceil_div(p->length, LONGEST_STRETCH));
+        tn_ceil_div(j.product.rows, tn_ceil_div(j.product.rows, MOST_BLOCK_ROWS) * rows) * rows;
+    j.stretch = uses_amx(&j.product)
+                    ? TN_AMX_LENGTH
+                    : tn_ceil_div(p->length, tn_ceil_div(p->length, LONGEST_STRETCH));
     tn_parallel_until_stopped(
         call, tn_ceil_div(j.product.rows, j.block_rows) * p->groups * p->panels,
-        PRODUCTS_FOR_A_THREAD / (j.block_rows * p->panel_columns * w->taps * w->channels) + 1,
+        TN_PRODUCTS_FOR_A_THREAD / (j.block_rows * p->panel_columns * w->taps * w->channels) + 1,
         run_tasks, &j);
   }
   TENON_REQUIRE(!j.product.is_out_of_range, TN_OUT_OF_RANGE);

@@ -77,7 +77,7 @@ static tenon_status prepare(tenon_call *call) {
   TENON_SCOPED tenon_tensor filters = {0};
   TENON_TRY(tenon_tensor_as_strided(b, 0, TENON_DIMS(n, 1, k),
                                     (int64_t[]){right.strides[1], 0, right.strides[0]}, &filters));
-  return tn_pack_weights(call, &filters, 1);
+  return tn_pack_weights(call, &filters, 1, false);
 }
 
 typedef struct cpu_job {

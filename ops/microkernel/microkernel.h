@@ -7,7 +7,10 @@
 
 // AVX-512 has 32 registers, and the others 16.
 enum {
+  TN_CACHE_LINE = 64,
   TN_TILE_ROWS = 6,
+  TN_AMX_ROWS = 32,
+  TN_AMX_LENGTH = 192,
   TN_PANEL_VECTORS = TN_LANES == 16 ? 4 : 2,
   TN_PANEL_COLUMNS = TN_PANEL_VECTORS * TN_LANES
 };
@@ -15,7 +18,7 @@ enum {
 // out = clamp(a * b + bias + addend), in whole vectors.
 typedef struct tn_tile {
   int rows, vectors;
-  const float *a[TN_TILE_ROWS];
+  const float *const *a;  // Its rows.
   int64_t length, a_step;
   const float *panel;
   bool holds_pairs;            // Each float of a and the panel is two bfloat16s. For AVX-512 BF16.
@@ -28,6 +31,26 @@ typedef struct tn_tile {
 } tn_tile;
 
 void TN_SIMD(tn_multiply_tile)(const tn_tile *tile);
+
+// The layout of a thread's AMX registers.
+typedef struct tn_amx_config {
+  uint8_t palette, start_row, reserved[14];
+  uint16_t row_bytes[16];
+  uint8_t rows[16];
+} tn_amx_config;
+
+// These three are only in the build for AVX-512. Between the first two, a thread may multiply up to
+// TN_AMX_ROWS rows of TN_AMX_LENGTH adjacent pairs. The host's own layout is put back afterwards.
+void tn_begin_amx(tn_amx_config *saved);
+void tn_end_amx(const tn_amx_config *saved);
+void tn_multiply_amx(const tn_tile *t);
+
+// The first few tiles that multiply by a panel each prefetch a part of the one after it.
+static inline void tn_prefetch_next_panel(tn_tile *tile, int64_t turn) {
+  const int64_t bytes = tile->length * tile->vectors * (int64_t)sizeof(tn_lanes),
+                fetched = turn * tile->length * TN_CACHE_LINE;
+  tile->ahead = (uintptr_t)tile->panel + (uintptr_t)(fetched < bytes ? bytes + fetched : 0);
+}
 
 static inline int tn_vectors_for(int64_t columns) { return (int)tn_ceil_div(columns, TN_LANES); }
 

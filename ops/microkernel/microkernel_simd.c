@@ -2,8 +2,6 @@
 // speed.
 #include "ops/microkernel/microkernel.h"
 
-enum { CACHE_LINE = 64 };
-
 TN_INLINE tn_lanes multiply_add(bool holds_pairs, const float *a, tn_lanes b, tn_lanes sum) {
   float one;
   memcpy(&one, a, sizeof one);  // Pairs may be misaligned.
@@ -18,19 +16,35 @@ TN_INLINE tn_lanes multiply_add(bool holds_pairs, const float *a, tn_lanes b, tn
   return sum + one * b;
 }
 
+TN_INLINE void prefetch(uintptr_t floats, int64_t index) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be out of bounds.
+  __builtin_prefetch((const void *)(floats + (uintptr_t)index * sizeof(float)));
+}
+
 TN_INLINE void multiply(int rows, int vectors, bool holds_pairs, const tn_tile *restrict t) {
   tn_lanes sums[TN_TILE_ROWS][TN_PANEL_VECTORS] = {0};
   const tn_lanes *panel = (const tn_lanes *)t->panel;
   uintptr_t ahead = t->ahead;
+  const float *a[TN_TILE_ROWS];  // Or GCC reads them again at every step.
+#pragma GCC unroll 6
+  for (int r = 0; r < rows; r++) {
+    a[r] = t->a[r];
+    // A short product would wait for the lines that it adds and writes.
+    for (int v = 0; v < vectors; v += TN_CACHE_LINE / sizeof(tn_lanes)) {
+      prefetch((uintptr_t)t->out, (r + TN_TILE_ROWS) * t->out_stride + v * TN_LANES);
+      if (t->addend) prefetch((uintptr_t)t->addend, r * t->addend_stride + v * TN_LANES);
+    }
+  }
+#pragma GCC unroll 4
   for (int64_t i = 0, at = 0; i < t->length;
-       i++, at += t->a_step, panel += vectors, ahead += CACHE_LINE) {
+       i++, at += t->a_step, panel += vectors, ahead += TN_CACHE_LINE) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be out of bounds.
     __builtin_prefetch((const void *)ahead, 0, 2);
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; v++)
-        sums[r][v] = multiply_add(holds_pairs, t->a[r] + at, panel[v], sums[r][v]);
+        sums[r][v] = multiply_add(holds_pairs, a[r] + at, panel[v], sums[r][v]);
     }
   }
 #define FOR_EACH_SUM(statement)                          \

@@ -34,7 +34,9 @@ static void run_task(const job *j, int64_t batch, int64_t top, int64_t left) {
   _Alignas(64) float panel[STRETCH * TN_PANEL_COLUMNS], sums[TN_TILE_ROWS][TN_PANEL_COLUMNS];
   const int64_t columns = tn_min(TN_PANEL_COLUMNS, j->n - left),
                 bottom = tn_min(top + j->block_rows, j->m);
+  const float *rows[TN_TILE_ROWS];
   tn_tile tile = {.vectors = tn_vectors_for(columns),
+                  .a = rows,
                   .a_step = j->a.column_step,
                   .panel = panel,
                   .ahead = (uintptr_t)panel,
@@ -48,8 +50,8 @@ static void run_task(const job *j, int64_t batch, int64_t top, int64_t left) {
     for (int64_t row = top; row < bottom; row += TN_TILE_ROWS) {
       tile.rows = (int)tn_min(TN_TILE_ROWS, bottom - row);
       for (int r = 0; r < tile.rows && j->k > 0; r++)
-        tile.a[r] = j->a.data + batch * j->a.batch_stride + (row + r) * j->a.row_step +
-                    first * j->a.column_step;
+        rows[r] = j->a.data + batch * j->a.batch_stride + (row + r) * j->a.row_step +
+                  first * j->a.column_step;
       TN_SIMD(tn_multiply_tile)(&tile);
       for (int r = 0; r < tile.rows; r++) {
         float *c = j->c.data + batch * j->c.batch_stride + (row + r) * j->c.row_step +

@@ -80,15 +80,16 @@ static void apply_switch(tenon_runtime_options *options, const char *variable, b
 }
 
 static tenon_status read_cpu_isa(tenon_runtime_options *options) {
-  static const char *const names[] = {"", "portable", "avx2", "avx512", "avx512_bf16"};
+  static const char *const names[] = {"", "portable", "avx2", "avx512", "avx512_bf16", "amx"};
   const char *name = getenv("TENON_CPU_ISA");
-  TENON_REQUIRE((unsigned)options->cpu_isa <= TENON_ISA_AVX512_BF16,
+  TENON_REQUIRE((unsigned)options->cpu_isa <= TENON_ISA_AMX,
                 "cpu_isa is %d, which is no tenon_cpu_isa", options->cpu_isa);
   if (!name || !*name) return TENON_OK;
   for (options->cpu_isa = TENON_ISA_PORTABLE; strcasecmp(name, names[options->cpu_isa]) != 0;
        options->cpu_isa++) {
-    TENON_REQUIRE(options->cpu_isa < TENON_ISA_AVX512_BF16,
-                  "TENON_CPU_ISA is '%s', but must be portable, avx2, avx512 or avx512_bf16", name);
+    TENON_REQUIRE(options->cpu_isa < TENON_ISA_AMX,
+                  "TENON_CPU_ISA is '%s', but must be portable, avx2, avx512, avx512_bf16 or amx",
+                  name);
   }
   return TENON_OK;
 }

@@ -41,3 +41,12 @@ tenon_test(
         "//tests/support:checks",
     ],
 )
+
+tenon_test(
+    name = "amx_test",
+    data = ["//examples/digits:data"],
+    deps = [
+        "//:shared",
+        "//tests/support:checks",
+    ],
+)

@@ -36,7 +36,10 @@ ISAS = [
         "ctc_loss": ISAS,
         "layers": ISAS,
         "pointwise": ISAS,
-        "prepared_products": ISAS + ["avx512"],
+        "prepared_products": ISAS + [
+            "avx512",
+            "avx512_bf16",
+        ],
         "sgemm": ISAS,
         "windows": ISAS,
     }.items()

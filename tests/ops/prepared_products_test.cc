@@ -73,6 +73,8 @@ TEST_P(PreparedProducts, MatmulRoundEveryEdgeOfATile) {
                                   {128, 768, 128},
                                   {3, 3080, 40},
                                   {200, 136, 264},
+                                  {49, 418, 48},
+                                  {17, 30, 80},
                                   {5, 7, 9}})
       CheckMatmul(dtype, m, k, n);
     for (int layout = 0; layout < SHIM_LAYOUT_COUNT; layout++)
@@ -184,6 +186,32 @@ TEST_P(PreparedProducts, ConvWithAnyWindow) {
       CheckConv(dtype, {2, 8, 6, 6}, 8, 8, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}, layout);
     }
   }
+}
+
+// On the CPU these are Winograd's, in patches of 2x2 results.
+TEST_P(PreparedProducts, Dense3x3ConvRoundEveryEdgeOfAPatch) {
+  for (const auto &[image, filters, padding] :
+       {std::tuple<Shape, int, Shape>{{1, 16, 1, 1}, 16, {1, 1, 1, 1}},
+        {{3, 32, 7, 7}, 80, {1, 1, 1, 1}},
+        {{2, 16, 8, 5}, 48, {0, 0, 0, 0}},
+        {{2, 48, 4, 9}, 16, {0, 4, 3, 1}},
+        {{2, 256, 13, 22}, 32, {1, 1, 1, 1}}}) {
+    for (const shim_layout layout : {SHIM_CONTIGUOUS, SHIM_CHANNELS_LAST})
+      CheckConv(F32, image, filters, 1, {{3, 3}, {1, 1}, {1, 1}, padding}, layout);
+  }
+  CheckConv(F32, {1, 16, 9, 9}, 16, 1, {{3, 3}, {1, 2}, {1, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
+  CheckConv(F32, {1, 16, 9, 9}, 16, 1, {{3, 3}, {1, 1}, {2, 1}, {1, 1, 1, 1}}, SHIM_CHANNELS_LAST);
+}
+
+TEST_P(PreparedProducts, Dense3x3ConvKeepsItsAccuracyAndANanInItsOwnWindows) {
+  Array x = Normal(F32, {1, 64, 9, 7}), weight = Normal(F32, {32, 64, 3, 3}, 0, 1.0 / 24);
+  x[4 * 7 + 3] = NAN;
+  const Grid grid = {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}};
+  ExpectSample(
+      PreparedResult(
+          {"conv", {x, weight}, grid.With({{"free_layout", true}, {"activation", "gelu"}})}),
+      [&](int64_t i) { return Gelu(Convolve(x, weight, grid, CoordinatesOf(i, {1, 32, 9, 7}))); },
+      32);
 }
 
 TEST_P(PreparedProducts, ConvOfAFewChannels) {

@@ -135,6 +135,7 @@ def library() -> ctypes.CDLL:
     loaded.tenon_error_message.restype = c_char_p
     loaded.tenon_model_output_at.restype = POINTER(_Port)
     loaded.tenon_model_summarize.restype = POINTER(_Summary)
+    loaded.tenon_enable_amx()
     return loaded
 
 

@@ -23,7 +23,7 @@ double LastPlace(tenon_dtype dtype) {
 
 void RequireForcedIsa(tenon_runtime *runtime) {
   const char *forced = std::getenv("TENON_CPU_ISA");
-  const std::string names[] = {"", "portable", "avx2", "avx512", "avx512_bf16"};
+  const std::string names[] = {"", "portable", "avx2", "avx512", "avx512_bf16", "amx"};
   auto info = Sized<tenon_device_info>();
   ASSERT_OK(tenon_runtime_device_info(runtime, {TENON_DEVICE_CPU, 0}, &info));
   if (forced && names[info.cpu_isa] != forced) GTEST_SKIP() << "this CPU lacks " << forced;
@@ -35,6 +35,7 @@ class SharedRuntime : public testing::Environment {
   void SetUp() override {
     auto options = Sized<tenon_runtime_options>();
     options.poison_memory = true;
+    tenon_enable_amx();
     ASSERT_OK(tenon_runtime_create(&options, &runtime));
   }
   void TearDown() override { tenon_runtime_destroy(runtime); }

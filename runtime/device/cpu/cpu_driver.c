@@ -4,6 +4,7 @@
 
 #include "runtime/base/cgroup.h"
 #include "runtime/base/host_memory.h"
+#include "runtime/device/cpu/cpu_isa.h"
 #include "runtime/device/driver.h"
 
 static size_t system_bytes(int page_count_name) {
@@ -44,24 +45,10 @@ static tenon_status count_devices(int *count) {
   return TENON_OK;
 }
 
-// These also ask whether the system saves the registers.
-static tenon_cpu_isa find_isa(void) {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return TENON_ISA_PORTABLE;
-  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
-      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
-    return TENON_ISA_AVX2;
-  return __builtin_cpu_supports("avx512bf16") ? TENON_ISA_AVX512_BF16 : TENON_ISA_AVX512;
-#else
-  return TENON_ISA_PORTABLE;
-#endif
-}
-
 static tenon_status describe(int device, tenon_device_info *info) {
   (void)device;
   memcpy(info->name, "CPU", sizeof "CPU");
-  info->cpu_isa = find_isa();
+  info->cpu_isa = tn_find_cpu_isa();
   const size_t installed = system_bytes(_SC_PHYS_PAGES), allowed = tn_cgroup_memory_limit("");
   info->total_memory = allowed < installed ? allowed : installed;
   return TENON_OK;

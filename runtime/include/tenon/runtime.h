@@ -31,7 +31,13 @@ typedef enum tenon_cpu_isa {
   TENON_ISA_AVX2 = 2,
   TENON_ISA_AVX512 = 3,
   TENON_ISA_AVX512_BF16 = 4,
+  TENON_ISA_AMX = 5,  // Only for a process that has Linux's permission.
 } tenon_cpu_isa;
+
+// Asks Linux to let this process use a Xeon's AMX tiles, and returns whether it may. Runtimes that
+// are created afterwards multiply bfloat16 on them. Tenon never asks by itself, since sigaltstack
+// from then on refuses any thread a stack under getauxval(AT_MINSIGSTKSZ), about 12 KiB.
+bool tenon_enable_amx(void);
 
 // Zero is the default for every field but the first.
 typedef struct tenon_runtime_options {
@@ -63,7 +69,7 @@ typedef struct tenon_runtime_options {
   bool portable_kernels;
   bool no_cudnn;  // Leaves cuDNN unloaded even if it is installed. Also set by TENON_NO_CUDNN=1.
   // The most that CPU kernels may use, by default whatever the CPU has. Also set by TENON_CPU_ISA,
-  // to portable, avx2, avx512 or avx512_bf16.
+  // to portable, avx2, avx512, avx512_bf16 or amx.
   tenon_cpu_isa cpu_isa;
 } tenon_runtime_options;
 
