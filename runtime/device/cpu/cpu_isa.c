@@ -20,9 +20,9 @@ tenon_cpu_isa tn_find_cpu_isa(void) {
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
       !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
     return TENON_ISA_AVX2;
-  if (!__builtin_cpu_supports("avx512bf16")) return TENON_ISA_AVX512;
-  return __builtin_cpu_supports("amx-bf16") && may_use_tiles() ? TENON_ISA_AMX
-                                                               : TENON_ISA_AVX512_BF16;
+  // Such a Xeon's vectors multiply pairs of bfloat16 more slowly than floats.
+  if (__builtin_cpu_supports("amx-bf16")) return may_use_tiles() ? TENON_ISA_AMX : TENON_ISA_AVX512;
+  return __builtin_cpu_supports("avx512bf16") ? TENON_ISA_AVX512_BF16 : TENON_ISA_AVX512;
 }
 
 bool tenon_enable_amx(void) {
