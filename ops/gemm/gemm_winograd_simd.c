@@ -7,7 +7,7 @@
 enum {
   TAPS = TN_WINOGRAD_TAPS,
   BLOCK_PATCHES = 768 / TN_PANEL_COLUMNS,  // Whole tiles, whose sums take 48 KiB.
-  PIECE_BYTES = 1 << 20                    // Stays in the cache between the two steps.
+  BYTES_FOR_A_THREAD = 512 << 10           // Stay in the cache between the two steps.
 };
 
 typedef struct job {
@@ -155,7 +155,9 @@ tenon_status TN_SIMD(tn_convolve_winograd)(tenon_call *call, tn_cpu_product *pro
   job j = {product, tn_ceil_div(pixels->y.windows, 2), .across = tn_ceil_div(pixels->x.windows, 2)};
   const int64_t patches = pixels->images * j.down * j.across,
                 block_floats = BLOCK_PATCHES * TAPS * p->length;
-  const int64_t blocks = tn_min(tn_ceil_div(PIECE_BYTES / sizeof(float), block_floats),
+  const int64_t bytes =
+      tn_min((int64_t)call->device->cpu_threads * BYTES_FOR_A_THREAD, tn_piece_bytes(call));
+  const int64_t blocks = tn_min(tn_ceil_div(bytes / (int64_t)sizeof(float), block_floats),
                                 tn_ceil_div(patches, BLOCK_PATCHES));
   TENON_TRY(tenon_call_scratch(call, blocks * block_floats, sizeof(float), (void **)&j.patches));
   for (; j.first < patches && !tenon_call_should_stop(call); j.first += j.count) {
