@@ -20,15 +20,15 @@ tenon_library(
 tenon_binary(
     name = "digits",
     srcs = [
+        "line_picture.c",
+        "line_picture.h",
         "main.c",
-        "png_line.c",
-        "png_line.h",
     ],
     data = [":data"],
     linkopts = ["-pthread"],
     deps = [
         ":model",
         "//examples/common",
-        "//third_party:libpng",
+        "//examples/common:picture",
     ],
 )

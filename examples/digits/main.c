@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "examples/common/program.h"
+#include "examples/digits/line_picture.h"
 #include "examples/digits/model.h"
-#include "examples/digits/png_line.h"
 
 enum { WORKERS = 4, ROUNDS = 5, LINES_SHOWN = 3 };
 
 static const char usage[] =
-    "usage: digits [--cpu] [--all] [--data FOLDER] [--trace FILE] [LINE.png]\n"
-    "  Reads the sample lines of handwritten digits, or the one in LINE.png.\n"
+    "usage: digits [--cpu] [--all] [--data FOLDER] [--trace FILE] [PICTURE]\n"
+    "  Reads the sample lines of handwritten digits, or the one in a PNG or JPEG.\n"
     "  --cpu   use the CPU even if there is a GPU\n"
     "  --all   list the reading of every sample line\n"
     "  --data  where model.onnx and lines.safetensors are\n"
@@ -175,11 +175,11 @@ static void read_samples(server *s, const char *trace, bool list_all) {
   tenon_weights_destroy(s->lines);
 }
 
-static void read_png(const server *s, const char *path, const char *trace) {
+static void read_file(const server *s, const char *path, const char *trace) {
   static uint8_t pixels[LINE_HEIGHT * MOST_LINE_WIDTH];
   digit_line line;
   reading found;
-  check(load_png_line(path, pixels, &line));
+  check(load_line_picture(path, pixels, &line));
   serve(s, line, &found);
   if (trace) serve_and_profile(s, line, trace);
   draw(line);
@@ -190,8 +190,8 @@ int main(int argc, char **argv) {
   // This program has no CUDA work of its own, so it may have CUPTI's exact times.
   tenon_runtime_options options = {
       .struct_size = sizeof options, .log = print_log, .sole_cuda_user = true};
-  char folder_buffer[PATH_MAX], png_buffer[PATH_MAX], trace_buffer[PATH_MAX];
-  const char *folder = "examples/digits/data", *png = NULL, *trace = NULL;
+  char folder_buffer[PATH_MAX], picture_buffer[PATH_MAX], trace_buffer[PATH_MAX];
+  const char *folder = "examples/digits/data", *picture = NULL, *trace = NULL;
   bool list_all = false;
   for (int i = 1; i < argc; i++) {
     if (strcmp(argv[i], "--cpu") == 0) {
@@ -202,8 +202,8 @@ int main(int argc, char **argv) {
       folder = users_path(argv[++i], folder_buffer);
     } else if (strcmp(argv[i], "--trace") == 0 && i + 1 < argc) {
       trace = users_path(argv[++i], trace_buffer);
-    } else if (argv[i][0] != '-' && !png) {
-      png = users_path(argv[i], png_buffer);
+    } else if (argv[i][0] != '-' && !picture) {
+      picture = users_path(argv[i], picture_buffer);
     } else {
       return show_usage(usage, strcmp(argv[i], "--help") == 0);
     }
@@ -215,9 +215,9 @@ int main(int argc, char **argv) {
   check(tenon_runtime_device_info(s.runtime, (tenon_device){TENON_DEVICE_DEFAULT, 0}, &info));
   printf("Tenon %s on the %s%s\n", tenon_version(),
          info.device.type == TENON_DEVICE_CUDA ? "GPU: " : "", info.name);
-  load(&s, folder, !png);
-  if (png) {
-    read_png(&s, png, trace);
+  load(&s, folder, !picture);
+  if (picture) {
+    read_file(&s, picture, trace);
   } else {
     read_samples(&s, trace, list_all);
   }

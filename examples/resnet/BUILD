@@ -33,18 +33,14 @@ tenon_library(
 tenon_binary(
     name = "resnet",
     srcs = [
-        "decode_jpeg.c",
-        "decode_png.c",
         "main.c",
-        "picture.c",
-        "picture.h",
         "prepare.c",
+        "prepare.h",
     ],
     tags = ["gpu_host"],
     deps = [
         ":download",
         "//examples/common",
-        "//third_party:jpeg_and_exif",
-        "//third_party:libpng",
+        "//examples/common:picture",
     ],
 )

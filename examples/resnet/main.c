@@ -6,7 +6,7 @@
 #include "examples/common/program.h"
 #include "examples/resnet/download.h"
 #include "examples/resnet/labels.h"
-#include "examples/resnet/picture.h"
+#include "examples/resnet/prepare.h"
 
 enum { CLASSES_SHOWN = 5 };
 
@@ -25,7 +25,7 @@ static tenon_status classify(tenon_request *request, resnet *model, const char *
                                     TENON_DIMS(1, 3, RESNET_SIDE, RESNET_SIDE), input));
   TENON_TRY(read_picture(path, &decoded));
   const tenon_status prepared = prepare_picture(&decoded, input->data);
-  free(decoded.rgb);
+  free(decoded.rgba);
   TENON_TRY(prepared);
   TENON_TRY(run_resnet(request, model, input, logits));
   TENON_TRY(tenon_to_host(request, logits, logits));

@@ -1,9 +1,9 @@
 // Antialiased bicubic scaling. It goes across and then down, with 22-bit weights and bytes between
 // the two, because Pillow does: the network then sees the very pixels that timm gives it.
+#include "examples/resnet/prepare.h"
+
 #include <math.h>
 #include <stdlib.h>
-
-#include "examples/resnet/picture.h"
 
 enum { SHORTER_SIDE = 235, WEIGHT_BITS = 22 };
 
@@ -50,7 +50,7 @@ tenon_status prepare_picture(const picture *source, float *out) {
   uint8_t *square = malloc(((size_t)RESNET_SIDE + height) * ROW);
   if (weights && square) {
     uint8_t *narrowed = square + 3 * AREA;
-    scale((strip){source->rgb, 3, (size_t)width * 3}, width,
+    scale((strip){source->rgba, 4, (size_t)width * 4}, width,
           (int64_t)SHORTER_SIDE * width / shorter, height, weights, (strip){narrowed, 3, ROW});
     scale((strip){narrowed, ROW, 3}, height, (int64_t)SHORTER_SIDE * height / shorter, RESNET_SIDE,
           weights, (strip){square, ROW, 3});

@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <regex>
+#include <sstream>
 
 #include "tests/support/harness.h"
 
@@ -72,7 +73,7 @@ TEST_P(Digits, ReadsAPng) { EXPECT_TRUE(Read(kPicture).says(kPictureReads)); }
 ON_EVERY_DEVICE(Digits);
 
 // Redraws the sample picture at 5/3 of its size. `paint` makes an RGBA pixel from an amount of ink.
-std::string Repaint(uint32_t (*paint)(uint32_t ink)) {
+std::string Repaint(uint32_t (*paint)(uint32_t ink), bool bottom_first = false) {
   png_image image = {};
   image.version = PNG_IMAGE_VERSION;
   EXPECT_TRUE(png_image_begin_read_from_file(&image, kPicture));
@@ -88,7 +89,8 @@ std::string Repaint(uint32_t (*paint)(uint32_t ink)) {
     pixels[i] = paint(255 - grey[i / image.width * 3 / 5 * width + i % image.width * 3 / 5]);
   }
   std::string path = testing::TempDir() + "/repainted.png";
-  EXPECT_TRUE(png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), 0, nullptr));
+  const int stride = (bottom_first ? -4 : 4) * static_cast<int>(image.width);
+  EXPECT_TRUE(png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), stride, nullptr));
   return path;
 }
 
@@ -103,11 +105,24 @@ TEST(DigitsPictures, MayBeLightOnDarkColouredOrTransparent) {
   }
 }
 
+TEST(DigitsPictures, AreTurnedUpright) {
+  const std::string path = Repaint([](uint32_t ink) { return ink << 24; }, true);
+  EXPECT_FALSE(RunDigits("--cpu " + path).says(kPictureReads));
+  // A chunk with orientation 4, which is upside down. It goes after the header.
+  constexpr char kChunk[] =
+      "\0\0\0\x1A"
+      "eXIfMM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x04\0\0\0\0\0\0\x41\xF8\x5A\x40";
+  std::ostringstream bytes;
+  bytes << std::ifstream(path).rdbuf();
+  std::ofstream(path) << bytes.str().insert(33, kChunk, sizeof kChunk - 1);
+  EXPECT_TRUE(RunDigits("--cpu " + path).says(kPictureReads));
+}
+
 TEST(DigitsPictures, BadInputIsNamed) {
   const std::pair<std::string, const char *> cases[] = {
       {Repaint([](uint32_t) { return 0xFFFFFFFF; }), "the picture is blank"},
-      {"missing.png", "missing.png: cannot read"},
-      {"examples/digits/data/lines.safetensors", "Not a PNG"},
+      {"missing.png", "missing.png: cannot open"},
+      {"examples/digits/data/lines.safetensors", "neither a JPEG nor a PNG"},
       {"--data nowhere", "nowhere/model.onnx"},
       {"--fast", "usage:"}};
   for (const auto &[arguments, words] : cases) {

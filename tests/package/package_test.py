@@ -16,10 +16,15 @@ from servers import running
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = Path(os.environ["TENON_LIBRARIES"])
 STRICT = "-Wall -Wextra -Werror -pedantic"
-DIGITS = "examples/digits/main.c examples/digits/model.c examples/digits/png_line.c"
+DIGITS = (
+    "examples/digits/main.c examples/digits/model.c examples/digits/line_picture.c "
+    "examples/common/picture.c examples/common/decode_jpeg.c examples/common/decode_png.c"
+)
 MODEL = "examples/digits/data/model.onnx"
 STATIC_NEEDS = "-lstdc++ -lm -ldl -lrt -pthread"
-PNG = f"-I{LIBRARIES}/include {LIBRARIES}/lib/libpng16.a {LIBRARIES}/lib/libz.a"
+DECODERS = " ".join(
+    f"{LIBRARIES}/lib/{name}" for name in ("libpng16.a", "libz.a", "libjpeg.so", "libexif.so")
+)
 
 
 @pytest.fixture(scope="session")
@@ -166,14 +171,15 @@ def test_each_header_is_clean_alone(sh, prefix, compiler):
 
 
 def test_digits_with_pkg_config(sh):
-    cc(sh, f"-I. -o digits {DIGITS} {PNG} -lm -pthread")
+    decoders = f"-I{LIBRARIES}/include {DECODERS} -Wl,-rpath,{LIBRARIES}/lib"
+    cc(sh, f"-I. -o digits {DIGITS} {decoders} -lm -pthread")
     assert_reads_digits(sh, "./digits")
 
 
 def test_digits_with_cmake_both_shared_and_static(sh, tmp_path):
     targets = "".join(
         f"add_executable({kind} {DIGITS})\n"
-        f"target_link_libraries({kind} tenon::{kind} {PNG.partition(' ')[2]} m pthread)\n"
+        f"target_link_libraries({kind} tenon::{kind} {DECODERS} m pthread)\n"
         for kind in ("tenon", "static")
     )
     (tmp_path / "CMakeLists.txt").write_text(
@@ -197,8 +203,9 @@ def test_digits_and_the_server_from_a_bazel_workspace(sh, tmp_path):
     )
     sh("find examples -name BUILD -delete")
     (tmp_path / "BUILD").write_text(
-        'cc_binary(name = "digits", srcs = glob(["examples/digits/*.c", "examples/*/*.h"]),\n'
-        '  deps = ["@tenon//:tenon", "@tenon_libraries//:libpng"])\n'
+        'cc_binary(name = "digits", srcs = glob(["examples/digits/*.?", "examples/common/*"]),\n'
+        '  deps = ["@tenon//:tenon", "@tenon_libraries//:libpng",\n'
+        '          "@tenon_libraries//:jpeg_and_exif"])\n'
     )
     # The kernels have been built once already, and would take minutes.
     sh(

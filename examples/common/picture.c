@@ -3,15 +3,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "examples/resnet/picture.h"
+#include "examples/common/picture.h"
 
 enum { MOST_PIXELS = 1 << 27, MOST_FILE_BYTES = 1 << 28 };
 
 tenon_status allocate_picture(int64_t width, int64_t height, picture *out) {
   if (width * height > MOST_PIXELS)
     return TENON_FAIL(TENON_UNSUPPORTED, "it has more than %d pixels", MOST_PIXELS);
-  *out = (picture){malloc((size_t)(width * height * 3)), (int)width, (int)height, 0};
-  return out->rgb ? TENON_OK : TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory");
+  *out = (picture){malloc((size_t)(width * height * 4)), (int)width, (int)height, 0};
+  return out->rgba ? TENON_OK : TENON_FAIL(TENON_OUT_OF_MEMORY, "out of memory");
 }
 
 int read_orientation(const uint8_t *bytes, size_t size) {
@@ -37,12 +37,12 @@ static tenon_status turn_upright(picture *p) {
     for (int64_t x = 0; x < p->width; x++) {
       const int64_t across = mirrors_x ? p->width - 1 - x : x,
                     down = mirrors_y ? p->height - 1 - y : y;
-      memcpy(
-          upright.rgb + 3 * (swaps ? across * upright.width + down : down * upright.width + across),
-          p->rgb + 3 * (y * p->width + x), 3);
+      memcpy(upright.rgba +
+                 4 * (swaps ? across * upright.width + down : down * upright.width + across),
+             p->rgba + 4 * (y * p->width + x), 4);
     }
   }
-  free(p->rgb);
+  free(p->rgba);
   *p = upright;
   return TENON_OK;
 }
@@ -70,6 +70,6 @@ tenon_status read_picture(const char *path, picture *out) {
     *out = decoded;
     return TENON_OK;
   }
-  free(decoded.rgb);
+  free(decoded.rgba);
   return TENON_FAIL(status, "%s: %s", path, tenon_error_message());
 }

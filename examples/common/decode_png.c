@@ -1,7 +1,7 @@
 #include <png.h>
 #include <string.h>
 
-#include "examples/resnet/picture.h"
+#include "examples/common/picture.h"
 
 static void fail_png(png_structp png, const char *message) {
   tenon_set_error_message("%s", message);
@@ -21,7 +21,7 @@ static int find_orientation(png_structp png, png_infop info) {
   return read_orientation(block, start + size);
 }
 
-// libpng's simpler interface would correct the gamma, which the model was not trained on.
+// libpng's simpler interface would correct the gamma, which Pillow does not, and ignore EXIF.
 static tenon_status decode_png(png_structp png, png_infop info, FILE *file, picture *out) {
   if (setjmp(png_jmpbuf(png))) return TENON_BAD_FILE;
   png_init_io(png, file);
@@ -29,13 +29,13 @@ static tenon_status decode_png(png_structp png, png_infop info, FILE *file, pict
   TENON_TRY(allocate_picture(png_get_image_width(png, info), png_get_image_height(png, info), out));
   png_set_expand(png);
   png_set_strip_16(png);
-  png_set_strip_alpha(png);
+  png_set_add_alpha(png, UINT8_MAX, PNG_FILLER_AFTER);
   png_set_gray_to_rgb(png);
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
   for (int pass = 0; pass < passes; pass++) {
     for (int y = 0; y < out->height; y++)
-      png_read_row(png, out->rgb + (size_t)y * out->width * 3, NULL);
+      png_read_row(png, out->rgba + (size_t)y * out->width * 4, NULL);
   }
   // The EXIF block may follow the pixels. Damage after them loses nothing else.
   if (!setjmp(png_jmpbuf(png))) png_read_end(png, info);

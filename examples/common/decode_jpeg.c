@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "examples/resnet/picture.h"
+#include "examples/common/picture.h"
 
 // These need <stdio.h> first, and the second needs the first.
 // clang-format off
@@ -29,9 +29,11 @@ static void judge_warning(j_common_ptr jpeg, int level) {
 }
 
 // As Pillow does. The file holds each ink inverted.
-static void convert_inks(const uint8_t *inks, int width, uint8_t *rgb) {
-  for (int i = 0; i < 3 * width; i++)
-    rgb[i] = (uint8_t)((inks[i / 3 * 4 + i % 3] * inks[i / 3 * 4 + 3] + 127) / 255);
+static void convert_inks(uint8_t *pixel, int width) {
+  for (; width > 0; width--, pixel += 4) {
+    for (int i = 0; i < 3; i++) pixel[i] = (uint8_t)((pixel[i] * pixel[3] + 127) / 255);
+    pixel[3] = UINT8_MAX;
+  }
 }
 
 static tenon_status decode(struct jpeg_decompress_struct *jpeg, FILE *file, picture *out) {
@@ -45,14 +47,12 @@ static tenon_status decode(struct jpeg_decompress_struct *jpeg, FILE *file, pict
        marker = marker->next)
     out->orientation = read_orientation(marker->data, marker->data_length);
   const bool has_inks = jpeg->num_components == 4;
-  jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+  jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBA;
   jpeg_start_decompress(jpeg);
-  JSAMPARRAY inks =
-      jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
   for (int y = 0; y < out->height; y++) {
-    uint8_t *row = out->rgb + (size_t)y * out->width * 3;
-    jpeg_read_scanlines(jpeg, has_inks ? inks : &row, 1);
-    if (has_inks) convert_inks(*inks, out->width, row);
+    uint8_t *row = out->rgba + (size_t)y * out->width * 4;
+    jpeg_read_scanlines(jpeg, &row, 1);
+    if (has_inks) convert_inks(row, out->width);
   }
   return TENON_OK;
 }
