@@ -57,7 +57,7 @@ def inputs_for(name: str, batch: int) -> Inputs:
 
 def load(engine: str, path: Path, threads: int) -> Engine:
     if engine != "peer":
-        model = tenon.Model(path, threads=threads, precision=engine)
+        model = tenon.Model(path, threads=threads, precision=engine, switches=("cpu_only",))
         return lambda inputs: next(iter(model.run(inputs).values()))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

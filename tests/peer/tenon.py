@@ -62,7 +62,8 @@ class _RuntimeOptions(ctypes.Structure):
     _fields_ = [
         ("struct_size", c_size_t),
         ("log_and_limits", c_void_p * 4),
-        ("switches", c_bool * 4),
+        ("cpu_only", c_bool),
+        ("switches", c_bool * 3),
         ("profiling", c_int * 3),
         ("sole_cuda_user", c_bool),
         ("cpu_threads", ctypes.c_uint32),
