@@ -38,7 +38,7 @@ static tenon_status read_labels(const char *folder, yyjson_val *given, yyjson_do
   for (size_t i = 0; are_strings && i < yyjson_arr_size(given); i++)
     are_strings = yyjson_is_str(yyjson_arr_get(given, i));
   TENON_REQUIRE(are_strings, "'labels' must be an array of strings, or a file's name");
-  const char *suffix = yyjson_is_str(given) ? strrchr(yyjson_get_str(given), '.') : NULL;
+  const char *name = yyjson_get_str(given), *suffix = name ? strrchr(name, '.') : NULL;
   TENON_REQUIRE(!suffix || strcasecmp(suffix, ".json") != 0,
                 "a file of labels has one on each line; put a JSON array in config.json itself");
   yyjson_mut_doc *doc = yyjson_mut_doc_new(NULL);
@@ -47,14 +47,12 @@ static tenon_status read_labels(const char *folder, yyjson_val *given, yyjson_do
   char path[PATH_MAX], *text = NULL;
   size_t size = 0;
   tenon_status status = TENON_OK;
-  if (yyjson_is_str(given)) {
-    snprintf(path, sizeof path, "%s/%s", folder, yyjson_get_str(given));
-    status = strchr(yyjson_get_str(given), '/')
-                 ? TENON_FAIL(TENON_BAD_FILE, "it must lie beside config.json")
-                 : read_text(path, &text, &size);
+  if (name) {
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    status = strchr(name, '/') ? TENON_FAIL(TENON_BAD_FILE, "it must lie beside config.json")
+                               : read_text(path, &text, &size);
     if (status == TENON_OK) status = split_lines(text, size, doc, labels);
-    if (status != TENON_OK)
-      tenon_set_error_message("labels '%s': %s", yyjson_get_str(given), tenon_error_message());
+    if (status != TENON_OK) tenon_set_error_message("labels '%s': %s", name, tenon_error_message());
   }
   if (status == TENON_OK && !(*out = yyjson_mut_val_imut_copy(labels, NULL)))
     status = OUT_OF_MEMORY();
