@@ -203,7 +203,8 @@ def test_digits_and_the_server_from_a_bazel_workspace(sh, tmp_path):
     )
     sh("find examples -name BUILD -delete")
     (tmp_path / "BUILD").write_text(
-        'cc_binary(name = "digits", srcs = glob(["examples/digits/*.?", "examples/common/*"]),\n'
+        'cc_binary(name = "digits",\n'
+        '  srcs = glob(["examples/digits/*.c", "examples/digits/*.h", "examples/common/*"]),\n'
         '  deps = ["@tenon//:tenon", "@tenon_libraries//:libpng",\n'
         '          "@tenon_libraries//:jpeg_and_exif"])\n'
     )
