@@ -49,13 +49,13 @@ static tenon_status turn_upright(picture *p) {
 
 static tenon_status read_either(FILE *file, picture *out) {
   struct stat about;
-  uint8_t start[4] = {0};
   if (fstat(fileno(file), &about) != 0 || about.st_size > MOST_FILE_BYTES)
     return TENON_FAIL(TENON_UNSUPPORTED, "it has more than %d bytes", MOST_FILE_BYTES);
-  if (fread(start, sizeof start, 1, file) == 1 && fseek(file, 0, SEEK_SET) == 0) {
-    if (memcmp(start, "\x89PNG", 4) == 0) return read_png(file, out);
-    if (memcmp(start, "\xFF\xD8", 2) == 0) return read_jpeg(file, out);
-  }
+  // A pipe cannot seek. The decoder checks the rest of its signature.
+  const int first = getc(file);
+  if (first != EOF) ungetc(first, file);
+  if (first == 0x89) return read_png(file, out);
+  if (first == 0xFF) return read_jpeg(file, out);
   return TENON_FAIL(TENON_BAD_FILE, "it is neither a JPEG nor a PNG");
 }
 

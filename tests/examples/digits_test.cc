@@ -1,9 +1,11 @@
 // Runs the example as a user does.
 #include <png.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <regex>
 #include <sstream>
+#include <thread>
 
 #include "tests/support/harness.h"
 
@@ -116,6 +118,15 @@ TEST(DigitsPictures, AreTurnedUpright) {
   bytes << std::ifstream(path).rdbuf();
   std::ofstream(path) << bytes.str().insert(33, kChunk, sizeof kChunk - 1);
   EXPECT_TRUE(RunDigits("--cpu " + path).says(kPictureReads));
+}
+
+TEST(DigitsPictures, MayComeThroughAPipe) {
+  const std::string path = testing::TempDir() + "/pipe";
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  std::thread writer([&] { std::ofstream(path) << std::ifstream(kPicture).rdbuf(); });
+  const Outcome outcome = RunDigits("--cpu " + path);
+  writer.join();
+  EXPECT_TRUE(outcome.says(kPictureReads)) << outcome.text;
 }
 
 TEST(DigitsPictures, BadInputIsNamed) {
