@@ -8,7 +8,7 @@
 
 TN_DECLARE_KERNELS(pointwise);
 
-enum { TN_POINTWISE_INPUTS = TN_LOOP_OPERANDS - 1 };
+enum { TN_POINTWISE_INPUTS = TN_LOOP_OPERANDS - 1, TN_POINTWISE_WIDE = 8 };
 
 #define TN_WORD_OF_ROW(op, ...) TN_WORD_##op,
 
@@ -31,8 +31,9 @@ static inline tn_loop tn_pointwise_loop(const tenon_call *call) {
   return tn_plan_loop(call->outputs[0], call->inputs[0], call->inputs[1], call->inputs[2]);
 }
 
-// For a loop on a GPU whose elements are aligned vectors of eight. Sets `*is_done` if the program
-// and the loop suit straight code.
-TN_C_LINKAGE tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, bool *is_done);
+// For a loop on a GPU whose elements are `width` values: one, or an aligned vector of
+// TN_POINTWISE_WIDE. Sets `*is_done` if the program and the loop suit straight code.
+TN_C_LINKAGE tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, int width,
+                                        bool *is_done);
 
 #endif  // TENON_OPS_POINTWISE_POINTWISE_H_

@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, WIDTH = 8, RANK = 3;
+constexpr int THREADS = 256, RANK = 3;
 
 struct operand {
   char *data;  // NULL if it is absent.
@@ -29,7 +29,7 @@ struct job {
 };
 
 // T is the output's type.
-template <typename T>
+template <typename T, int WIDTH>
 __global__ void __launch_bounds__(THREADS) affine(const __grid_constant__ job j) {
   int index = blockIdx.x * THREADS + threadIdx.x;
   const bool exists = index < j.count;
@@ -79,16 +79,16 @@ bool read_program(const tn_program &program, job *j) {
 }
 
 template <typename T>
-tenon_status launch(const tenon_call *call, const job &j) {
-  return tn_launch_dependent(call, affine<T>,
+tenon_status launch(const tenon_call *call, const job &j, int width) {
+  return tn_launch_dependent(call, width == 1 ? affine<T, 1> : affine<T, TN_POINTWISE_WIDE>,
                              {static_cast<unsigned>(tn_ceil_div(j.count, THREADS)), THREADS}, j);
 }
 
 }  // namespace
 
-tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, bool *is_done) {
+tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, int width, bool *is_done) {
   const auto &program = *static_cast<const tn_program *>(call->plan);
-  const int64_t count = tenon_tensor_count(call->outputs[0]) / WIDTH;
+  const int64_t count = tenon_tensor_count(call->outputs[0]) / width;
   job j = {};
   operand *operands[] = {&j.out, &j.a, &j.b, &j.c};
   bool fits = loop->rank <= RANK && count < INT32_MAX - THREADS;
@@ -105,5 +105,5 @@ tenon_status tn_try_affine(const tenon_call *call, const tn_loop *loop, bool *is
     j.sizes[dim] = tn_make_divisor(dim < loop->rank ? loop->shape[dim] : 1);
   j.count = static_cast<int>(count);
   j.check_range = {call, program.checks_range};
-  return TN_DISPATCH_NARROW_FLOAT(j.out.dtype, launch, call, j);
+  return TN_DISPATCH_NARROW_FLOAT(j.out.dtype, launch, call, j, width);
 }

@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr int THREADS = 128, WIDE = 8;
+constexpr int THREADS = 128, WIDE = TN_POINTWISE_WIDE;
 
 struct operand {
   char *data;  // NULL if it is absent.
@@ -123,7 +123,7 @@ tenon_status tn_pointwise_cuda(tenon_call *call) {
   loop.shape[0] /= width;
   for (auto &strides : loop.strides) strides[0] *= width;
   bool is_done = false;
-  if (is_wide) TENON_TRY(tn_try_affine(call, &loop, &is_done));
+  TENON_TRY(tn_try_affine(call, &loop, width, &is_done));
   if (is_done) return TENON_OK;
   const auto &program = *static_cast<const tn_program *>(call->plan);
   job j = {tn_device_loop<TN_LOOP_OPERANDS>(loop),

@@ -27,8 +27,9 @@ TEST_P(Pointwise, MixesTypesAndBroadcasts) {
 
 TEST_P(Pointwise, ScalesAndShiftsWithAnActivation) {
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
-    for (const Shape &shape : {Shape{16}, {3, 1}, {2, 1, 16}}) {
-      const Array a = Normal(dtype, {2, 3, 16}), b = Normal(F32, shape), c = Normal(dtype, a.shape);
+    for (const Shape &shape : {Shape{16}, {3, 1}, {2, 1, 16}, {49}, {2, 1, 49}}) {
+      const Array a = Normal(dtype, {2, 3, std::max<int64_t>(shape.back(), 16)}),
+                  b = Normal(F32, shape), c = Normal(dtype, a.shape);
       Array scaled = a, summed = a;
       for (int64_t i = 0; i < a.size(); i++) {
         const double other = b[Project(i, a.shape, shape)], sum = a[i] + other + c[i];
