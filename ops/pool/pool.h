@@ -43,6 +43,12 @@ TN_INLINE double tn_divisor_of(const tn_pool_plan *plan, const int64_t *window) 
   return count;
 }
 
+// A pixel's column-major index in its plane, from its row-major one.
+TN_INLINE int64_t tn_column_major_index(const tn_window_axis *a, int64_t pixel) {
+  const int64_t x = pixel % a[2].pixels, line = pixel / a[2].pixels;
+  return (x * a[1].pixels + line % a[1].pixels) * a[0].pixels + line / a[1].pixels;
+}
+
 // Writes element `out` of y, and of `indices` unless that is NULL. `window` has its coordinates.
 TN_INLINE void tn_pool_window(tenon_dtype dtype, const tn_pool_plan *plan, const void *images,
                               int64_t plane, const int64_t *window, int64_t out, void *y,
@@ -57,17 +63,20 @@ TN_INLINE void tn_pool_window(tenon_dtype dtype, const tn_pool_plan *plan, const
   // An image of no width can have more rows than could be walked.
   for (int64_t z = deep.first; z < deep.end && plan->grid.pixels > 0; z += a[0].dilation) {
     for (int64_t row = down.first; row < down.end; row += a[1].dilation) {
-      for (int64_t x = across.first; x < across.end; x += a[2].dilation) {
-        const int64_t pixel = (z * a[1].pixels + row) * a[2].pixels + x;
-        const double value = tn_load_float(dtype, images, start + pixel);
-        sum += value;
-        if (place >= 0 && !(value > greatest || isnan(value))) continue;
-        greatest = value;
-        place = start + (plan->column_major ? (x * a[1].pixels + row) * a[0].pixels + z : pixel);
+      const int64_t line = start + (z * a[1].pixels + row) * a[2].pixels;
+      for (int64_t i = line + across.first; i < line + across.end; i += a[2].dilation) {
+        const double value = tn_load_float(dtype, images, i);
+        if (plan->averages) {
+          sum += value;
+        } else if (place < 0 || value > greatest || isnan(value)) {
+          greatest = value, place = i;
+        }
       }
     }
   }
   tn_store_float(dtype, y, out, plan->averages ? sum / tn_divisor_of(plan, window) : greatest);
+  if (indices && plan->column_major && place >= 0)
+    place = start + tn_column_major_index(a, place - start);
   if (indices) indices[out] = place;
 }
 

@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(THREADS) pool(const __grid_constant__ job j) {
   }
 }
 
-// A thread takes a few adjacent channels of its window.
+// A thread takes a few adjacent channels of its window. Planes count as images of one channel.
 template <typename T, int WIDTH>
 __global__ void __launch_bounds__(THREADS)
     max_pool_channels_last(const __grid_constant__ job j, tn_divisor channels) {
@@ -61,11 +61,13 @@ __global__ void __launch_bounds__(THREADS)
 template <typename T>
 tenon_status launch_channels_last(const tenon_call *call, const job &j) {
   constexpr int WIDTH = 8;
-  const bool has_vectors = tn_is_vector_aligned(j.images) && tn_is_vector_aligned(j.y);
+  const int64_t channels = j.plan.is_channels_last ? call->outputs[0]->shape[1] : 1;
+  const bool has_vectors =
+      channels % WIDTH == 0 && tn_is_vector_aligned(j.images) && tn_is_vector_aligned(j.y);
   return tn_launch_dependent(
       call, has_vectors ? max_pool_channels_last<T, WIDTH> : max_pool_channels_last<T, 1>,
-      {tenon_grid_size(j.count, THREADS * WIDTH), THREADS}, j,
-      tn_make_divisor(call->outputs[0]->shape[1]));
+      {tenon_grid_size(j.count, THREADS * (has_vectors ? WIDTH : 1)), THREADS}, j,
+      tn_make_divisor(channels));
 }
 
 }  // namespace
@@ -82,7 +84,8 @@ tenon_status tn_pool_cuda(tenon_call *call) {
   if (j.count == 0) return TENON_OK;
   for (int dim = 0; dim < TN_GRID_AXES; dim++)
     j.windows[dim] = tn_make_divisor(j.plan.grid.axes[dim].windows);
-  if (j.plan.is_channels_last)
+  const bool has_only_maxima = !j.plan.averages && !j.indices && j.plan.grid.pixels > 0;
+  if (has_only_maxima && tn_is_narrow_float(j.dtype))
     return TN_DISPATCH_NARROW_FLOAT(j.dtype, launch_channels_last, call, j);
   return tenon_launch(call, pool, {tenon_grid_size(j.count, THREADS), THREADS}, j);
 }

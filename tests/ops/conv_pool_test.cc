@@ -153,6 +153,7 @@ TEST_P(ConvAndPool, MaxPoolAndCol2imInOneToThreeDimensions) {
           sums[index] += columns[(i / windows * taps + tap) * windows + i % windows];
         });
       }
+      Conforms({"max_pool", {x}, grid.With({{"kernel", grid.kernel}})}, {y});
       Conforms({"max_pool", {x}, grid.With({{"kernel", grid.kernel}, {"return_indices", true}})},
                {y, indices});
       const Shape size(image.begin() + 2, image.end());
