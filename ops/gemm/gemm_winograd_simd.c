@@ -2,6 +2,7 @@
 // products a channel, where the plain method takes 36. Some patches at a time are transformed into
 // scratch. A task then multiplies a block of them by one panel, tap by tap, and transforms the sums
 // back. The transforms only add and halve, so the error stays near that of the plain method.
+// They can overflow or subtract infinities, so results that are not finite are worked out plainly.
 #include "ops/gemm/gemm_cpu.h"
 
 enum {
@@ -40,6 +41,10 @@ TN_INLINE void transform_filter(tn_lanes *g, int step) {
   g[3 * step] = g[2 * step], g[step] = (ends + middle) / 2, g[2 * step] = (ends - middle) / 2;
 }
 
+TN_INLINE void restore_filter(tn_lanes *g, int step) {
+  g[step] -= g[2 * step], g[2 * step] = g[3 * step];
+}
+
 TN_INLINE void transform_pixels(tn_lanes *d, int step) {
   const tn_lanes b = d[step], c = d[2 * step];
   d[0] -= c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - d[3 * step];
@@ -51,30 +56,41 @@ TN_INLINE void transform_sums(tn_lanes *m, int step) {
 
 #define FOR_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
-void TN_SIMD(tn_transform_filters)(float *panel, int64_t floats) {
+TN_INLINE bool are_finite(tn_lanes x) {
+  int others = 0;
+  for (int i = 0; i < TN_LANES; i++) others |= !isfinite(x[i]);
+  return !others;
+}
+
+bool TN_SIMD(tn_transform_filters)(float *panel, int64_t floats) {
+  tn_lanes total = {0};
   for (const float *end = panel + floats; panel < end; panel += TN_LANES) {
     tn_lanes g[TAPS];
     FOR_EACH(tap, 9) g[tap / 3 * 4 + tap % 3] = *(tn_lanes *)(panel + tap * floats);
     FOR_EACH(row, 3) transform_filter(g + 4 * row, 1);
     FOR_EACH(column, 4) transform_filter(g + column, 4);
-    FOR_EACH(tap, TAPS) * (tn_lanes *)(panel + tap * floats) = g[tap];
+    FOR_EACH(tap, TAPS) * (tn_lanes *)(panel + tap * floats) = g[tap], total += g[tap];
+  }
+  return are_finite(total);
+}
+
+// Those in the padding are NULL.
+TN_INLINE void find_pixels(const tn_pixels *p, place at, const float **pixels) {
+  FOR_EACH(tap, TAPS) {
+    const int64_t y = at.y + tap / 4 - p->y.padding, x = at.x + tap % 4 - p->x.padding;
+    pixels[tap] = tn_is_on_axis(&p->y, y) && tn_is_on_axis(&p->x, x)
+                      ? (const float *)p->data + at.image * p->image_stride + y * p->y_stride +
+                            x * p->x_stride
+                      : NULL;
   }
 }
 
 static void transform_patches(void *context, int64_t begin, int64_t end) {
   const job *j = context;
-  const tn_pixels *p = &j->product->pixels;
   const int64_t channels = j->product->packing.length;
   for (int64_t patch = begin; patch < end; patch++) {
-    const place at = place_of(j, patch);
     const float *pixels[TAPS];
-    FOR_EACH(tap, TAPS) {
-      const int64_t y = at.y + tap / 4 - p->y.padding, x = at.x + tap % 4 - p->x.padding;
-      pixels[tap] = tn_is_on_axis(&p->y, y) && tn_is_on_axis(&p->x, x)
-                        ? (const float *)p->data + at.image * p->image_stride + y * p->y_stride +
-                              x * p->x_stride
-                        : NULL;
-    }
+    find_pixels(&j->product->pixels, place_of(j, patch), pixels);
     float *out = tap_of(j, patch, 0);
     for (int64_t c = 0; c < channels; c += TN_LANES) {
       tn_lanes d[TAPS];
@@ -85,6 +101,29 @@ static void transform_patches(void *context, int64_t begin, int64_t end) {
       FOR_EACH(tap, TAPS) * (tn_lanes *)(out + tap * BLOCK_PATCHES * channels + c) = d[tap];
     }
   }
+}
+
+// Gives a patch's four results for one vector of filters, in a panel of `columns`.
+static void convolve_plainly(const tn_cpu_product *product, place at, const float *filters,
+                             int64_t columns, tn_lanes *results) {
+  const int64_t channels = product->packing.length;
+  const float *pixels[TAPS];
+  find_pixels(&product->pixels, at, pixels);
+  FOR_EACH(i, 4) results[i] = (tn_lanes){0};
+  for (int64_t c = 0; c < channels; c++) {
+    tn_lanes g[TAPS];
+    FOR_EACH(tap, TAPS) g[tap] = *(const tn_lanes *)(filters + (tap * channels + c) * columns);
+    FOR_EACH(column, 4) restore_filter(g + column, 4);
+    FOR_EACH(row, 3) restore_filter(g + 4 * row, 1);
+    FOR_EACH(i, 4) FOR_EACH(y, 3) FOR_EACH(x, 3) {
+      const float *pixel = pixels[(i / 2 + y) * 4 + i % 2 + x];
+      if (pixel) results[i] += g[4 * y + x] * pixel[c];
+    }
+  }
+}
+
+static const float *panel_of(const tn_cpu_product *product, int64_t left) {
+  return (const float *)product->weights->tiles + left * TAPS * product->packing.length;
 }
 
 typedef float patch_sums[TAPS][TN_PANEL_COLUMNS];
@@ -104,10 +143,13 @@ static void finish_patch(const job *j, place at, patch_sums sums, int64_t left, 
     FOR_EACH(tap, TAPS) m[tap] = *(tn_lanes *)&sums[tap][c];
     FOR_EACH(row, 4) transform_sums(m + 4 * row, 1);
     FOR_EACH(column, 2) transform_sums(m + column, 4);
+    tn_lanes results[] = {m[0], m[1], m[4], m[5]};
+    if (!are_finite(m[0] + m[1] + m[4] + m[5]))
+      convolve_plainly(product, at, panel_of(product, left) + c, columns, results);
     FOR_EACH(y, 2) FOR_EACH(x, 2) {
       if (y >= rows || x >= count) continue;
       const int64_t index = first + y * line + x * pixel + c;
-      tn_lanes result = m[4 * y + x] + *(const tn_lanes *)(bias + c);
+      tn_lanes result = results[2 * y + x] + *(const tn_lanes *)(bias + c);
       if (residual) result += *(const tn_lanes *)(residual + index);
       *(tn_lanes *)(out + index) = tn_clamp_lanes(result, least, most);
     }
@@ -126,7 +168,7 @@ static void multiply_block(const job *j, int64_t top, int64_t left) {
                   .a = rows,
                   .length = p->length,
                   .a_step = 1,
-                  .panel = (const float *)j->product->weights->tiles + left * TAPS * p->length,
+                  .panel = panel_of(j->product, left),
                   .out_stride = sizeof(patch_sums) / sizeof(float)};
   for (int tap = 0; tap < TAPS; tap++, tile.panel += p->length * columns) {
     const float *a = tap_of(j, top, tap);

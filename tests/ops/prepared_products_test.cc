@@ -214,6 +214,30 @@ TEST_P(PreparedProducts, Dense3x3ConvKeepsItsAccuracyAndANanInItsOwnWindows) {
       32);
 }
 
+// Winograd's sums of neighbours would turn these into NaN.
+TEST_P(PreparedProducts, Dense3x3ConvKeepsInfiniteAndHugeValues) {
+  for (const double value : {double{-INFINITY}, -0x1p127}) {
+    for (const bool is_weight : {false, true}) {
+      Array x = Small(F32, {2, 16, 5, 7}), weight = Small(F32, {80, 16, 3, 3});
+      const Array bias = Small(F32, {80});
+      Array &special = is_weight ? weight : x, &other = is_weight ? x : weight;
+      for (double &sign : other.values) sign = sign < 0 ? -1 : 1;
+      special[is_weight ? 70 * 16 * 9 + 4 : 2 * 7 + 3] = special[special.size() - 1] = value;
+      const int64_t padding = !is_weight;
+      const Grid grid = {{3, 3}, {1, 1}, {1, 1}, Shape(4, padding)};
+      const Array y = PreparedResult(
+          {"conv", {x, weight, bias}, grid.With({{"free_layout", true}, {"activation", "relu"}})});
+      ExpectSample(
+          y,
+          [&](int64_t i) {
+            const Shape at = CoordinatesOf(i, y.shape);
+            return std::max(Convolve(x, weight, grid, at) + bias[at[1]], 0.0);
+          },
+          4);
+    }
+  }
+}
+
 TEST_P(PreparedProducts, ConvOfAFewChannels) {
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
     CheckConv(dtype, {2, 3, 30, 33}, 64, 1, {{7, 7}, {2, 2}, {1, 1}, {3, 3, 3, 3}},
