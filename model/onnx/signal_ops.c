@@ -16,6 +16,7 @@ static tn_value *transform(tn_graph *g, tn_value *x, tn_value *length, bool is_i
       g, "float64(j * unsqueeze(iota(given), 1) % length) / float64(length)", j, given, length);
   tn_value *quarters =
       TN_FORMULA(g, "reshape(iota(size(x, -1)), [-1, 1, 1]) - iota(parts)", x, parts);
+  // Its zeros stay inexact: models that divide the parts for a phase would otherwise get 0 / 0.
   tn_value *m =
       TN_FORMULA(g, "cos(2 * pi * (turns * sign + float64(quarters) / 4))", turns, sign, quarters);
   // A frequency then stands for its mirror image too, unless it is its own.
