@@ -88,7 +88,7 @@ inline std::vector<Case> Cases() {
       {"attention", {{{2, 4, 8, 6}}, {{2, 4, 8, 6}}, {{2, 4, 8, 6}}}},
       {"layer_norm", {image}},
       {"pointwise", {image}},
-      {"pointwise", {channel}},
+      {"pointwise", {channel}, {{"program", "a tanh"}}},
       {"attention", {{{1, 1, 8, 128}}, {{1, 1, 8, 128}}, {{1, 1, 8, 128}}}},
       {"layer_norm", {channels_last}},
       {"max_pool", {channels_last}, {{"kernel", 2}}},
