@@ -44,8 +44,8 @@ tenon_status tn_pack_weights(tenon_call *call, const tenon_tensor *source, int64
   packed->is_winograd = !is_on_gpu && is_dense_3x3 && suits_winograd(packed);
   TENON_TRY(is_on_gpu ? tn_pack_cuda(call, packed, call->inputs[TN_GEMM_BIAS])
                       : tn_pack_cpu(call, packed, call->inputs[TN_GEMM_BIAS]));
-  // Only a GPU's float32 reads its source again.
-  if (is_on_gpu && source->dtype == TENON_FLOAT32) return TENON_OK;
+  // Only Winograd and a GPU's float32 read their source again.
+  if (packed->is_winograd || (is_on_gpu && source->dtype == TENON_FLOAT32)) return TENON_OK;
   tenon_tensor_release(&packed->source);
   packed->source.dtype = source->dtype;
   if (is_on_gpu) return TENON_OK;

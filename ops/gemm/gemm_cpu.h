@@ -91,9 +91,8 @@ static inline void tn_finish_sums(tn_cpu_product *product, float *sums, int64_t 
 
 void TN_SIMD(tn_convolve_depthwise)(const tenon_call *call, tn_cpu_product *product);
 
-// Turns a panel of 9 taps, which have `floats` each, into one of TN_WINOGRAD_TAPS. Returns false
-// if they are too large for that, or not finite.
-bool TN_SIMD(tn_transform_filters)(float *panel, int64_t floats);
+// Turns a panel of 9 taps, which have `floats` each, into one of TN_WINOGRAD_TAPS.
+void TN_SIMD(tn_transform_filters)(float *panel, int64_t floats);
 tenon_status TN_SIMD(tn_convolve_winograd)(tenon_call *call, tn_cpu_product *product);
 
 #endif  // TENON_OPS_GEMM_GEMM_CPU_H_

@@ -4,7 +4,6 @@
 typedef struct job {
   const tn_packed_weights *weights;
   tn_packing packing;
-  atomic_bool defeats_winograd;
 } job;
 
 static void pack_pairs(const tenon_tensor *source, int64_t index, int64_t length, int64_t columns,
@@ -21,9 +20,8 @@ static void pack_pairs(const tenon_tensor *source, int64_t index, int64_t length
 }
 
 static void pack_panels(void *context, int64_t begin, int64_t end) {
-  job *j = context;
-  const tn_packed_weights *w = j->weights;
-  const tn_packing *p = &j->packing;
+  const tn_packed_weights *w = ((const job *)context)->weights;
+  const tn_packing *p = &((const job *)context)->packing;
   const tenon_tensor *source = &w->source;
   for (int64_t task = begin; task < end; task++) {
     const int64_t group = task / p->panels, left = task % p->panels * p->panel_columns;
@@ -37,7 +35,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
                      : tn_pack_panel(source->dtype, source->data, index, source->strides[2],
                                      source->strides[0], p->length, columns, panel + tap * floats);
     }
-    if (w->is_winograd && !TN_SIMD(tn_transform_filters)(panel, floats)) j->defeats_winograd = true;
+    if (w->is_winograd) TN_SIMD(tn_transform_filters)(panel, floats);
   }
 }
 
@@ -45,7 +43,7 @@ TN_SIMD_FUNCTION(tn_pack_cpu,
                  (tenon_call * call, tn_packed_weights *packed, const tenon_tensor *bias),
                  (call, packed, bias)) {
   packed->isa = call->device->cpu_isa;
-  job j = {packed, tn_describe_packing(packed), false};
+  job j = {packed, tn_describe_packing(packed)};
   const tn_packing *p = &j.packing;
   const int64_t filters = p->groups * p->padded_filters, depth = p->taps * p->length;
   TENON_SCOPED tenon_tensor adjacent = {0};
@@ -61,8 +59,5 @@ TN_SIMD_FUNCTION(tn_pack_cpu,
   tenon_call_parallel_for(call, p->groups * p->panels,
                           TN_ELEMENTS_FOR_A_THREAD / (depth * p->panel_columns) + 1, pack_panels,
                           &j);
-  if (!j.defeats_winograd) return TENON_OK;
-  packed->is_winograd = false;
-  tenon_tensor_release(&packed->memory);
-  return TN_SIMD(tn_pack_cpu)(call, packed, bias);
+  return TENON_OK;
 }

@@ -41,10 +41,6 @@ TN_INLINE void transform_filter(tn_lanes *g, int step) {
   g[3 * step] = g[2 * step], g[step] = (ends + middle) / 2, g[2 * step] = (ends - middle) / 2;
 }
 
-TN_INLINE void restore_filter(tn_lanes *g, int step) {
-  g[step] -= g[2 * step], g[2 * step] = g[3 * step];
-}
-
 TN_INLINE void transform_pixels(tn_lanes *d, int step) {
   const tn_lanes b = d[step], c = d[2 * step];
   d[0] -= c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - d[3 * step];
@@ -62,16 +58,14 @@ TN_INLINE bool are_finite(tn_lanes x) {
   return !others;
 }
 
-bool TN_SIMD(tn_transform_filters)(float *panel, int64_t floats) {
-  tn_lanes total = {0};
+void TN_SIMD(tn_transform_filters)(float *panel, int64_t floats) {
   for (const float *end = panel + floats; panel < end; panel += TN_LANES) {
     tn_lanes g[TAPS];
     FOR_EACH(tap, 9) g[tap / 3 * 4 + tap % 3] = *(tn_lanes *)(panel + tap * floats);
     FOR_EACH(row, 3) transform_filter(g + 4 * row, 1);
     FOR_EACH(column, 4) transform_filter(g + column, 4);
-    FOR_EACH(tap, TAPS) * (tn_lanes *)(panel + tap * floats) = g[tap], total += g[tap];
+    FOR_EACH(tap, TAPS) * (tn_lanes *)(panel + tap * floats) = g[tap];
   }
-  return are_finite(total);
 }
 
 // Those in the padding are NULL.
@@ -103,27 +97,22 @@ static void transform_patches(void *context, int64_t begin, int64_t end) {
   }
 }
 
-// Gives a patch's four results for one vector of filters, in a panel of `columns`.
-static void convolve_plainly(const tn_cpu_product *product, place at, const float *filters,
-                             int64_t columns, tn_lanes *results) {
-  const int64_t channels = product->packing.length;
+// Gives a patch's four results for the vector of filters from `filter` on.
+static void convolve_plainly(const tn_cpu_product *product, place at, int64_t filter,
+                             tn_lanes *results) {
+  const tenon_tensor *source = &product->weights->source;
   const float *pixels[TAPS];
   find_pixels(&product->pixels, at, pixels);
   FOR_EACH(i, 4) results[i] = (tn_lanes){0};
-  for (int64_t c = 0; c < channels; c++) {
-    tn_lanes g[TAPS];
-    FOR_EACH(tap, TAPS) g[tap] = *(const tn_lanes *)(filters + (tap * channels + c) * columns);
-    FOR_EACH(column, 4) restore_filter(g + column, 4);
-    FOR_EACH(row, 3) restore_filter(g + 4 * row, 1);
+  for (int64_t c = 0; c < product->packing.length; c++) {
+    tn_lanes g[9];
+    tn_pack_panel(TENON_FLOAT32, source->data, filter * source->strides[0] + c * source->strides[2],
+                  source->strides[1], source->strides[0], 9, TN_LANES, (float *)g);
     FOR_EACH(i, 4) FOR_EACH(y, 3) FOR_EACH(x, 3) {
       const float *pixel = pixels[(i / 2 + y) * 4 + i % 2 + x];
-      if (pixel) results[i] += g[4 * y + x] * pixel[c];
+      results[i] += g[3 * y + x] * (pixel ? pixel[c] : 0);
     }
   }
-}
-
-static const float *panel_of(const tn_cpu_product *product, int64_t left) {
-  return (const float *)product->weights->tiles + left * TAPS * product->packing.length;
 }
 
 typedef float patch_sums[TAPS][TN_PANEL_COLUMNS];
@@ -144,8 +133,7 @@ static void finish_patch(const job *j, place at, patch_sums sums, int64_t left, 
     FOR_EACH(row, 4) transform_sums(m + 4 * row, 1);
     FOR_EACH(column, 2) transform_sums(m + column, 4);
     tn_lanes results[] = {m[0], m[1], m[4], m[5]};
-    if (!are_finite(m[0] + m[1] + m[4] + m[5]))
-      convolve_plainly(product, at, panel_of(product, left) + c, columns, results);
+    if (!are_finite(m[0] + m[1] + m[4] + m[5])) convolve_plainly(product, at, left + c, results);
     FOR_EACH(y, 2) FOR_EACH(x, 2) {
       if (y >= rows || x >= count) continue;
       const int64_t index = first + y * line + x * pixel + c;
@@ -168,7 +156,7 @@ static void multiply_block(const job *j, int64_t top, int64_t left) {
                   .a = rows,
                   .length = p->length,
                   .a_step = 1,
-                  .panel = panel_of(j->product, left),
+                  .panel = (const float *)j->product->weights->tiles + left * TAPS * p->length,
                   .out_stride = sizeof(patch_sums) / sizeof(float)};
   for (int tap = 0; tap < TAPS; tap++, tile.panel += p->length * columns) {
     const float *a = tap_of(j, top, tap);

@@ -238,6 +238,17 @@ TEST_P(PreparedProducts, Dense3x3ConvKeepsInfiniteAndHugeValues) {
   }
 }
 
+// Winograd's transform of the filters rounds a tiny weight away, and makes a zero into noise.
+TEST_P(PreparedProducts, Dense3x3ConvMultipliesAnInfinitePixelByTheExactWeight) {
+  Array x = Small(F32, {1, 16, 4, 4}), weight = Normal(F32, {32, 16, 3, 3});
+  x[5] = INFINITY;
+  const double middles[] = {0x1p-30, -0x1p-30, 0};
+  for (int64_t filter = 0; filter < 32; filter++) weight[filter * 16 * 9 + 4] = middles[filter % 3];
+  const Grid grid = {{3, 3}, {1, 1}, {1, 1}, Shape(4, 0)};
+  const Array y = PreparedResult({"conv", {x, weight}, grid.With({{"free_layout", true}})});
+  ExpectSample(y, [&](int64_t i) { return Convolve(x, weight, grid, CoordinatesOf(i, y.shape)); });
+}
+
 TEST_P(PreparedProducts, ConvOfAFewChannels) {
   for (const tenon_dtype dtype : kNarrowFloatTypes) {
     CheckConv(dtype, {2, 3, 30, 33}, 64, 1, {{7, 7}, {2, 2}, {1, 1}, {3, 3, 3, 3}},
